@@ -1,0 +1,149 @@
+"""Read one column's cells as numbers or as labels, however people spell them."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from forwhom.arrays import Floats, Integers
+from forwhom.errors import ForwhomError, quote, suggest
+
+# "None" is left out: in a trial it is usually a level, as in "prior therapy: none".
+_MISSING = ["", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"]
+_NUMBER = r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|inf(?:inity)?)"
+_THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
+_MEASUREMENT = r"[<>≤≥~$€£(]?\s*[-+]?\d[\d.,' \xa0\u202f]*(?:[%)$€£]|\s\D{1,12}|[a-z/]{1,5})?"
+_DATE = r"\d{1,4}[-/.](?:\d{1,2}|[a-z]{3})[-/.]\d{1,4}(?:[ t].*)?|\d\d[a-z]{3}\d{4}"
+_FEW_LEVELS = 12
+
+
+class Labels(NamedTuple):
+    codes: Integers  # into `levels`; -1 is missing
+    levels: tuple[str, ...]
+
+    def find(self, label: object) -> int | None:
+        keys = [key_of(level) for level in self.levels]
+        return keys.index(key_of(label)) if key_of(label) in keys else None
+
+
+def column(frame: pd.DataFrame, name: object, role: str) -> "pd.Series[Any]":
+    name = str(name).strip()
+    if name not in frame.columns:
+        raise ForwhomError(
+            f"The data have no column {name!r} for the {role}. {suggest(name, frame.columns)}"
+        )
+    cells = frame[name]
+    if isinstance(cells, pd.DataFrame):
+        raise ForwhomError(f"Several columns are named {name!r}. Rename all but one.")
+    return cells
+
+
+def expand(patterns: Sequence[str] | str, names: Sequence[str], taken: Sequence[str]) -> list[str]:
+    """Names and globs as names, once each. A glob passes over the names that are `taken`."""
+    found: list[str] = []
+    known = set(names)
+    for pattern in [patterns] if isinstance(patterns, str) else map(str, patterns):
+        if pattern in known or not any(symbol in pattern for symbol in "*?["):
+            found.append(pattern.strip())
+        elif matches := [n for n in names if n and fnmatchcase(n, pattern) and n not in taken]:
+            found += matches
+        else:
+            raise ForwhomError(f"No column matches {pattern!r}. {suggest(pattern, names)}")
+    return list(dict.fromkeys(found))
+
+
+def key_of(label: object) -> str:
+    """What two spellings of one label have in common: 1, 1.0 and "1" are one; so are Yes, yes."""
+    text = " ".join(label_of(label).casefold().split())
+    return text.removesuffix(".0") if text.removesuffix(".0").lstrip("-").isdigit() else text
+
+
+def label_of(value: object) -> str:
+    whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return f"{value:.0f}" if whole else str(value).strip()
+
+
+def as_labels(cells: "pd.Series[Any]") -> Labels:
+    """Levels in natural order, each under its commonest spelling."""
+    codes, values = pd.factorize(cells)
+    counts = np.bincount(codes[codes >= 0], minlength=len(values))
+    keys = [key_of(value) for value in values]
+    spelling: dict[str, str] = {}
+    for position in np.argsort(-counts, kind="stable"):
+        if keys[position] not in _MISSING:
+            spelling.setdefault(keys[position], label_of(values[position]))
+    order = {key: code for code, key in enumerate(sorted(spelling, key=_natural_order))}
+    recoded = np.array([order.get(key, -1) for key in keys] + [-1])
+    return Labels(recoded[codes], tuple(spelling[key] for key in order))
+
+
+def _natural_order(key: str) -> tuple[int, str]:
+    return (len(key) if key.isdigit() else 1000, key)
+
+
+def as_numbers(cells: "pd.Series[Any]", *, required: bool = False) -> Floats | None:
+    """The cells as floats with NaN for missing, or None if they are labels and may be."""
+    if isinstance(cells.dtype, pd.CategoricalDtype) and not required:
+        return None
+    if types.is_complex_dtype(cells) or cells.dtype.kind in "mM":
+        raise _date_error(cells.name)
+    if types.is_numeric_dtype(cells):
+        values: Floats | None = cells.to_numpy(float, na_value=np.nan)
+    else:
+        values = _parse(cells, required)
+    if values is not None:
+        require_finite(values, cells.name)
+    return values
+
+
+def require_finite(values: Floats, name: object) -> None:
+    if count := np.count_nonzero(np.abs(values) > 1e100):
+        raise ForwhomError(
+            f"Column {name!r} has {count:,} infinite values (or beyond 1e100). "
+            "Correct them, or leave those cells empty to mark them as missing."
+        )
+
+
+def _parse(cells: "pd.Series[Any]", required: bool) -> Floats | None:
+    text = cells.astype("string[pyarrow]").str.strip().str.lower().str.replace("−", "-")
+    text = text.mask(text.isin(_MISSING))
+    present = text.dropna()
+    if len(present) and present.isin(["true", "false"]).all():
+        return np.asarray((text == "true").to_numpy(float, na_value=np.nan))
+    numeric = present.str.fullmatch(_NUMBER)
+    if not numeric.all():
+        if required or _is_measurement(present, numeric, cells.name):
+            raise ForwhomError(
+                f"Column {cells.name!r} should hold numbers, but has "
+                f"{quote(present[~numeric].unique())}. Correct those cells or empty them; "
+                "if the column is a category, declare it with --categorical."
+            )
+        return None
+    with_comma = present[present.str.contains(",", regex=False)]
+    if len(with_comma):
+        if with_comma.str.fullmatch(_THOUSANDS).all() or present.str.contains(".", regex=False).any():
+            raise ForwhomError(
+                f"In column {cells.name!r}, the comma of {quote(with_comma.unique(), 3)} could mark "
+                "decimals or thousands. Save the numbers with a decimal point and no separator."
+            )
+        text = text.str.replace(",", ".", regex=False)
+    return np.asarray(text.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan))
+
+
+def _is_measurement(present: "pd.Series[Any]", numeric: "pd.Series[Any]", name: object) -> bool:
+    """Whether text is numbers with stray cells or units, which must not pass for a category."""
+    if present.str.fullmatch(_DATE).mean() > 0.5:
+        raise _date_error(name)
+    if numeric.mean() > 0.5:
+        return True
+    return bool(present.str.fullmatch(_MEASUREMENT).mean() > 0.5 and present.nunique() > _FEW_LEVELS)
+
+
+def _date_error(name: object) -> ForwhomError:
+    return ForwhomError(
+        f"Column {name!r} holds dates or durations. Convert it to a number, such as days "
+        "since the trial began."
+    )

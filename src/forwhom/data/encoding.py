@@ -1,0 +1,164 @@
+"""Covariates as one matrix of floats, the same way for the trial and for new patients."""
+
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from forwhom.arrays import Floats, Integers
+from forwhom.data import columns
+from forwhom.data.columns import Labels
+from forwhom.data.reading import as_frame, is_table
+from forwhom.errors import ForwhomError, ForwhomWarning, quote
+
+SMALLEST_GROUP = 5  # rarer levels are pooled, and no smaller group is ever shown on its own
+MOST_LEVELS = 1000
+MOST_COLUMNS = 20_000
+
+
+@dataclass(frozen=True)
+class Category:
+    """Each `marked` level has a 0/1 column; the others, `unmarked`, are zero in all of them."""
+
+    marked: tuple[str, ...]
+    unmarked: tuple[str, ...]
+
+    @classmethod
+    def learn(cls, name: str, labels: Labels) -> Self:
+        counts = np.bincount(labels.codes[labels.codes >= 0], minlength=len(labels.levels))
+        seen = [level for level, count in zip(labels.levels, counts, strict=True) if count]
+        if len(seen) > MOST_LEVELS:
+            raise ForwhomError(
+                f"Covariate {name!r} has {len(seen):,} levels, over the limit of {MOST_LEVELS:,}. "
+                "If it is an identifier, leave it out; otherwise group its levels."
+            )
+        if len(seen) <= 2:
+            return cls(tuple(seen[-1:]), tuple(seen[:-1]))
+        common = [labels.levels[code] for code in np.flatnonzero(counts >= SMALLEST_GROUP)]
+        return cls(tuple(common), tuple(level for level in seen if level not in common))
+
+    @property
+    def width(self) -> int:
+        return max(len(self.marked), 1)
+
+    def encode(self, name: str, labels: Labels) -> Floats:
+        known = {columns.key_of(level): n for n, level in enumerate(self.marked + self.unmarked)}
+        table = np.full((len(labels.levels) + 1, self.width), np.nan)
+        unseen = []
+        for code in np.unique(labels.codes[labels.codes >= 0]):
+            position = known.get(columns.key_of(labels.levels[code]))
+            if position is None:
+                unseen.append(labels.levels[code])
+            else:
+                table[code] = (np.arange(self.width) == position) & bool(self.marked)
+        if unseen:
+            warnings.warn(
+                f"Covariate {name!r} has levels that the trial did not have: {quote(unseen)}. "
+                "They are treated as missing.",
+                ForwhomWarning,
+                stacklevel=2,
+            )
+        return table[labels.codes]
+
+
+@dataclass(frozen=True)
+class Encoding:
+    names: tuple[str, ...]
+    categories: Mapping[str, Category]
+    named_by_user: bool = True
+
+    @classmethod
+    def learn(
+        cls, frame: pd.DataFrame, names: Sequence[str], categorical: Collection[str]
+    ) -> tuple[Self, Floats]:
+        """The encoding, and the frame's covariates under it."""
+        categories, blocks = {}, []
+        for name in names:
+            cells = columns.column(frame, name, "covariates")
+            numbers = None if name in categorical else columns.as_numbers(cells)
+            if numbers is None:
+                labels = columns.as_labels(cells)
+                categories[name] = Category.learn(name, labels)
+                numbers = categories[name].encode(name, labels)
+            blocks.append(numbers)
+        return cls(tuple(names), categories), _side_by_side(blocks)
+
+    def __post_init__(self) -> None:
+        if len(self.owner) > MOST_COLUMNS:
+            raise ForwhomError(
+                f"The covariates make {len(self.owner):,} columns, over the limit of "
+                f"{MOST_COLUMNS:,}. Name fewer."
+            )
+
+    @cached_property
+    def owner(self) -> Integers:
+        """For each column of the matrix, its covariate's position in `names`."""
+        widths = [self.categories[n].width if n in self.categories else 1 for n in self.names]
+        return np.repeat(np.arange(len(self.names)), widths)
+
+    @cached_property
+    def column_names(self) -> list[str]:
+        named = []
+        for name in self.names:
+            levels = self.categories[name].marked if name in self.categories else ()
+            named += [f"{name} = {level}" for level in levels] or [name]
+        return named
+
+    def columns_of(self, name: str) -> slice:
+        position = self.names.index(name)
+        return slice(*np.searchsorted(self.owner, [position, position + 1]).tolist())
+
+    def encode(self, new: Any) -> tuple[Floats, "pd.Index[Any]"]:
+        """New patients' matrix and index: a table by column name, an array by position."""
+        if is_table(new):
+            frame = as_frame(new)
+            if not self.named_by_user and not set(self.names) & set(frame.columns):
+                frame = frame.set_axis(self._names_for(frame.shape), axis="columns")
+        else:
+            array = as_matrix(new)
+            names = self._names_for(array.shape)
+            if array.dtype.kind == "f" and not self.categories:
+                return require_finite_matrix(array, names), pd.RangeIndex(len(array))
+            frame = pd.DataFrame(array, columns=names)
+        return _side_by_side([self._encode(frame, name) for name in self.names]), frame.index
+
+    def _encode(self, frame: pd.DataFrame, name: str) -> Floats:
+        cells = columns.column(frame, name, "covariates")
+        if name in self.categories:
+            return self.categories[name].encode(name, columns.as_labels(cells))
+        return np.asarray(columns.as_numbers(cells, required=True))
+
+    def _names_for(self, shape: tuple[int, ...]) -> list[str]:
+        if shape[1] != len(self.names):
+            raise ForwhomError(
+                f"The new patients have {shape[1]} columns, but the trial has {len(self.names)} "
+                f"covariates: {quote(self.names)}. Give one row per patient, in that order."
+            )
+        return list(self.names)
+
+
+def as_matrix(values: Any) -> np.ndarray[Any, Any]:
+    """A two-dimensional array, of floats if it is numeric. A flat array is one covariate."""
+    try:
+        masked = np.ma.is_masked(values)
+        array = values.astype(float).filled(np.nan) if masked else np.asarray(values)
+    except ValueError as error:
+        raise ForwhomError("The covariates' rows differ in length.") from error
+    if array.ndim not in (1, 2):
+        raise ForwhomError("The covariates must be a dense array with one row per patient.")
+    array = array[:, None] if array.ndim == 1 else array
+    return array.astype(float, copy=False) if array.dtype.kind in "biuf" else array
+
+
+def require_finite_matrix(X: Floats, names: Sequence[str]) -> Floats:
+    for position in np.flatnonzero((np.abs(X) > 1e100).any(axis=0)):
+        columns.require_finite(X[:, position], names[position])
+    return X
+
+
+def _side_by_side(blocks: list[Floats]) -> Floats:
+    return np.vstack([block.T for block in blocks]).T

@@ -1,0 +1,85 @@
+"""What all estimators share: the protocol, the table of effects and scikit-learn's conventions."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from typing import Any, Protocol, Self
+
+import numpy as np
+import pandas as pd
+
+from forwhom.arrays import Floats
+from forwhom.data.trial import Trial, require_two_arms
+from forwhom.errors import ForwhomError, suggest
+from forwhom.results import critical_value
+
+
+class EffectModel(Protocol):
+    """All that the analysis, the simulator and the benchmarks ask of a method."""
+
+    def fit(self, trial: Trial) -> Any: ...
+
+    def effects(self, new: Any) -> pd.DataFrame: ...
+
+
+@dataclass(kw_only=True, eq=False)
+class Estimator(ABC):
+    """A subclass is a dataclass of its options, and works on encoded covariates."""
+
+    def fit(self, trial: Trial) -> Self:
+        """Learn from a two-arm trial."""
+        require_two_arms(trial)
+        vars(self).pop("_trial", None)  # a fit that fails leaves no half of an earlier one
+        self._fit(trial)
+        self._trial = trial
+        return self
+
+    def effects(self, new: Any = None, level: float = 0.95) -> pd.DataFrame:
+        """Treated minus control for each patient: `estimate`, `se`, `lower` and `upper`.
+
+        `new` is a frame, a path or an array; without it, the patients are the trial's own.
+        """
+        critical = critical_value(level, self.trial_.degrees_of_freedom)
+        X, index = self._patients(new)
+        estimate, se = self._estimate_with_se(X)
+        table = np.column_stack([estimate, se, estimate - critical * se, estimate + critical * se])
+        if self.trial_.binary:
+            table[:, [0, 2, 3]] = table[:, [0, 2, 3]].clip(-1, 1)
+        return pd.DataFrame(table, index, ["estimate", "se", "lower", "upper"])
+
+    def predict(self, new: Any = None) -> Floats:
+        """The estimates of `effects` alone."""
+        estimate = self._estimate(self._patients(new)[0])
+        return estimate.clip(-1, 1) if self.trial_.binary else estimate
+
+    @property
+    def trial_(self) -> Trial:
+        if not hasattr(self, "_trial"):
+            raise NotFitted(f"This {type(self).__name__} is not fitted: call fit(trial) first.")
+        return self._trial
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def set_params(self, **options: Any) -> Self:
+        known = self.get_params()
+        for name in options.keys() - known.keys():
+            raise ForwhomError(f"There is no option {name!r}. {suggest(name, known)}")
+        vars(self).update(options)
+        return self
+
+    def _patients(self, new: Any) -> tuple[Floats | None, "pd.Index[Any]"]:
+        return (None, self.trial_.index) if new is None else self.trial_.encoding.encode(new)
+
+    def _estimate(self, X: Floats | None) -> Floats:
+        return self._estimate_with_se(X)[0]
+
+    @abstractmethod
+    def _fit(self, trial: Trial) -> None: ...
+
+    @abstractmethod
+    def _estimate_with_se(self, X: Floats | None) -> tuple[Floats, Floats]:
+        """For encoded patients or, given None, for the trial's own."""
+
+
+class NotFitted(ForwhomError, AttributeError):
+    """Also an AttributeError, so that `hasattr` and notebooks can look at an unfitted model."""

@@ -1,0 +1,1 @@
+"""One forest engine, and the regression and causal forests on it."""

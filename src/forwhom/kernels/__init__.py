@@ -1,0 +1,1 @@
+"""Numba only: arrays in, arrays out. Callers allocate every buffer."""

@@ -1,0 +1,45 @@
+"""How every kernel is compiled and cached."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+from forwhom import progress
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
+_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
+
+# Kernels allocate nothing, so they can do without Numba's reference counts, which would cost
+# an atomic operation for every array in every call.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """A cached, GIL-free function that Python calls."""
+    # Numba's cache misses edits to a helper in another file, but is keyed on this name.
+    function.__qualname__ += f"_{_DIGEST:08x}"
+    return cast(Function, numba.njit(function, cache=True, nogil=True, **_OPTIONS))
+
+
+def helper(function: Function) -> Function:
+    """A function that only kernels call, and that is inlined into them."""
+    compiled = numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+    return cast(Function, compiled)
+
+
+class _CompileNotice(event.Listener):
+    def on_start(self, happening: Any) -> None:
+        if happening.data["dispatcher"].py_func.__module__.startswith(__package__):
+            progress.listener().notice("Compiling for this machine, first run only")
+
+    def on_end(self, happening: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

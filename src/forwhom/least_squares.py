@@ -1,0 +1,132 @@
+"""Weighted least squares with sandwich errors: the core of every linear model here."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from scipy import linalg, sparse
+
+from forwhom.arrays import Flags, Floats, Integers
+
+Errors = Literal["classical", "cluster", "jackknife"]
+
+_DEPENDENT = 1e-9  # the share of a column's sum of squares left by those before it
+_FULL_LEVERAGE = 1 - 1e-8
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    """A fit on a design of full rank. Rows are held multiplied by the roots of their weights."""
+
+    coefficients: Floats
+    design: Floats
+    residuals: Floats
+    whitener: Floats  # design @ whitener has orthonormal columns
+    n_rows: int  # of positive weight
+
+    @classmethod
+    def fit(cls, design: Floats, response: Floats, weights: Floats) -> Self:
+        root = np.sqrt(weights)
+        design, response = design * root[:, None], response * root
+        factor = np.linalg.cholesky(design.T @ design)
+        whitener = linalg.lapack.dtrtri(factor, lower=True)[0].T
+        coefficients, residuals = np.zeros(design.shape[1]), response
+        for _ in range(2):  # the second pass wins back the digits that the normal equations lose
+            coefficients += whitener @ (whitener.T @ (design.T @ residuals))
+            residuals = response - design @ coefficients
+        return cls(coefficients, design, residuals, whitener, int(np.count_nonzero(weights)))
+
+    @property
+    def noise_variance(self) -> float:
+        return float(self.residuals @ self.residuals) / (self.n_rows - len(self.coefficients))
+
+    @property
+    def bread(self) -> Floats:
+        return self.whitener @ self.whitener.T
+
+    def covariance(self, errors: Errors, unit: Integers) -> Floats:
+        """Of the coefficients.
+
+        "cluster" is the sandwich with Stata's small-sample factor. "jackknife" inflates each
+        unit's residuals by its leverage: it is HC3 when the units are single rows.
+        """
+        if errors == "classical":
+            return self.noise_variance * self.bread
+        basis = self.design @ self.whitener
+        if errors == "cluster":
+            scores = sum_by_unit(basis * self.residuals[:, None], unit)
+            units = len(np.unique(unit[basis.any(axis=1)]))
+            factor = units / (units - 1) * (self.n_rows - 1) / (self.n_rows - basis.shape[1])
+            meat = factor * scores.T @ scores
+        else:
+            meat = self._jackknife_meat(basis, unit)
+        return np.asarray(self.whitener @ meat @ self.whitener.T)
+
+    def covariance_by_group(self, group: Integers) -> Floats:
+        """Classical errors, with a noise variance for each group of rows."""
+        basis = self.design @ self.whitener
+        freedom = np.bincount(group, basis.any(axis=1) - np.einsum("ij,ij->i", basis, basis))
+        variances = np.bincount(group, self.residuals**2) / freedom
+        influence = (basis * np.sqrt(variances)[group, None]) @ self.whitener.T
+        return np.asarray(influence.T @ influence)
+
+    def _jackknife_meat(self, basis: Floats, unit: Integers) -> Floats:
+        meat = np.zeros((basis.shape[1], basis.shape[1]))
+        sizes = np.bincount(unit)[unit]
+        order = np.lexsort((unit, sizes))
+        for size in np.unique(sizes):
+            rows = order[sizes[order] == size].reshape(-1, size)
+            directions, leverage, along = _leverage_directions(basis[rows], self.residuals[rows])
+            # Where a unit alone determines a direction, its residual says nothing of the noise.
+            alone = leverage > _FULL_LEVERAGE
+            inflated = np.where(alone, 0, along / np.where(alone, 1, 1 - leverage))
+            scores = np.einsum("ud,udc->uc", inflated, directions)
+            meat += scores.T @ scores
+            meat += self.noise_variance * directions[alone].T @ directions[alone]
+        return meat
+
+
+def _leverage_directions(basis: Floats, residuals: Floats) -> tuple[Floats, Floats, Floats]:
+    """Rotate each unit's rows (units, rows, columns) to be orthogonal, and their residuals too."""
+    if basis.shape[1] == 1:
+        return basis, np.einsum("urc,urc->ur", basis, basis), residuals
+    left, singular, right = np.linalg.svd(basis, full_matrices=False)
+    return singular[..., None] * right, singular**2, np.einsum("urd,ur->ud", left, residuals)
+
+
+def sum_by_unit(values: Floats, unit: Integers) -> Floats:
+    """Add up the rows of `values` within each unit. Units are numbered from 0, with no gaps."""
+    if unit[-1] == len(unit) - 1 and (np.diff(unit) == 1).all():
+        return values
+    rows = np.arange(len(unit))
+    return np.asarray(sparse.csr_array((np.ones(len(unit), values.dtype), (unit, rows))) @ values)
+
+
+def independent_columns(*designs: Floats) -> Flags:
+    """Which columns, taken in order, add to those kept before them in every one of the designs."""
+    grams = [design.T @ design for design in designs]
+    count = len(grams[0])
+    if all(_is_full_rank(gram) for gram in grams):
+        return np.ones(count, bool)
+    kept = np.zeros(count, bool)
+    factors = [np.zeros((min(len(design), count), count)) for design in designs]
+    rank = 0
+    for column in range(count):
+        left = [
+            gram[column] - factor[:rank, column] @ factor[:rank]
+            for gram, factor in zip(grams, factors, strict=True)
+        ]
+        if all(
+            rank < len(factor) and rest[column] > _DEPENDENT * gram[column, column]
+            for rest, gram, factor in zip(left, grams, factors, strict=True)
+        ):
+            for factor, rest in zip(factors, left, strict=True):
+                factor[rank] = rest / np.sqrt(rest[column])
+            kept[column] = True
+            rank += 1
+    return kept
+
+
+def _is_full_rank(gram: Floats) -> bool:
+    factor, failed = linalg.lapack.dpotrf(gram)
+    return not failed and bool((np.diag(factor) ** 2 > _DEPENDENT * np.diag(gram)).all())

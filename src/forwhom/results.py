@@ -1,0 +1,74 @@
+"""What every result shares: a table, a readable form, and intervals around an estimate."""
+
+import html
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from forwhom.errors import require_between
+
+
+class Result(ABC):
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @abstractmethod
+    def to_frame(self) -> pd.DataFrame: ...
+
+    def __repr__(self) -> str:
+        table = self.to_frame().to_string(float_format=_four_figures, max_rows=40)
+        return f"{self.title}\n{table}"
+
+    def _repr_html_(self) -> str:
+        table = self.to_frame().to_html(float_format=_four_figures, max_rows=40)
+        return f"<p><strong>{html.escape(self.title)}</strong></p>{table}"
+
+
+def _four_figures(value: float) -> str:
+    return f"{value:.4g}"
+
+
+def critical_value(level: float, degrees_of_freedom: Any = np.inf) -> Any:
+    """How many standard errors a two-sided interval reaches."""
+    require_between("level", level, 0, 1)
+    return special.stdtrit(degrees_of_freedom, (1 + level) / 2)
+
+
+def upper_tail(statistic: Any, degrees_of_freedom: Any = np.inf) -> Any:
+    return special.stdtr(degrees_of_freedom, -statistic)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An estimate, its 95% interval, and its p-value against zero."""
+
+    estimate: float
+    se: float
+    lower: float
+    upper: float
+    p_value: float
+
+    @staticmethod
+    def around(
+        estimate: float, se: float, degrees_of_freedom: float = np.inf, *, one_sided: bool = False
+    ) -> dict[str, float]:
+        """The fields of an interval. A one-sided test asks whether the estimate is above zero."""
+        reach = critical_value(0.95, degrees_of_freedom) * se
+        if se > 0:
+            statistic = estimate / se if one_sided else abs(estimate / se)
+            p_value = upper_tail(statistic, degrees_of_freedom) * (1 if one_sided else 2)
+        else:
+            p_value = 1.0 if se == 0 else np.nan
+        values = (estimate, se, estimate - reach, estimate + reach, p_value)
+        return dict(zip(INTERVAL_COLUMNS, map(float, values), strict=True))
+
+    def interval(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in INTERVAL_COLUMNS}
+
+
+INTERVAL_COLUMNS = ("estimate", "se", "lower", "upper", "p_value")

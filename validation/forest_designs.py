@@ -1,0 +1,82 @@
+"""The designs on which the causal forest is compared with grf."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import expit
+
+from validation.samples import (
+    Recipe,
+    constant,
+    correlated,
+    mostly_binary,
+    skewed,
+    uniform,
+)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    recipe: Recipe
+    replicates: int = 16
+    options: dict = field(default_factory=dict)
+    out_of_bag: bool = False
+
+
+def _linear(X):
+    return 1 + X[:, 0] - 0.5 * X[:, 1]
+
+
+def _steep_product(X):
+    return np.prod(1 + expit(20 * (X[:, :2] - 1 / 3)), axis=1)
+
+
+def _step(X):
+    return 2.0 * (X[:, 0] > 0.4137)
+
+
+_COMPARISONS = [
+    Comparison(Recipe("linear", 1000, 10, _linear)),
+    Comparison(Recipe("small", 250, 10, _linear), 40),
+    Comparison(Recipe("skewed", 2000, 8, lambda X: 0.5 * X[:, 0], covariates=skewed), 12),
+    Comparison(Recipe("correlated", 1000, 12, _linear, covariates=correlated)),
+    Comparison(Recipe("constant effect", 800, 10, constant(1)), 30),
+    Comparison(Recipe("confounded", 1000, 8, _linear, propensity=lambda X: expit(X[:, 0]))),
+    Comparison(Recipe("unequal arms", 1000, 8, _linear, propensity=constant(0.2))),
+    Comparison(
+        Recipe(
+            "binary outcome",
+            1200,
+            8,
+            effect=lambda X: 0.3 * expit(3 * X[:, 1]),
+            baseline=lambda X: 0.15 + 0.6 * expit(X[:, 0] - 1),
+            binary=True,
+        ),
+        20,
+    ),
+    Comparison(Recipe("missing values", 1000, 8, _linear, missing=0.2)),
+    Comparison(Recipe("clusters", 1000, 8, _linear, cluster_size=12), 20),
+    Comparison(Recipe("weights", 1000, 8, _linear, weighted=True)),
+    Comparison(
+        Recipe("mostly binary", 1000, 40, lambda X: X[:, 3:8].sum(1), covariates=mostly_binary), 10
+    ),
+    Comparison(Recipe("many covariates", 400, 500, _linear), 10),
+    Comparison(Recipe("steep product", 2000, 4, _steep_product, covariates=uniform), 12),
+    Comparison(Recipe("out of bag", 800, 8, _linear, cluster_size=4), out_of_bag=True),
+    Comparison(
+        Recipe("no honesty", 600, 8, _linear),
+        options={"honesty": False, "sample_fraction": 0.3, "ci_group_size": 4},
+    ),
+    Comparison(
+        Recipe("unpruned, penalized", 800, 8, _linear),
+        options={"prune_leaves": False, "imbalance_penalty": 2.0, "alpha": 0.2, "mtry": 3},
+    ),
+    Comparison(
+        Recipe("unstabilized, equalized", 800, 8, _linear, cluster_size=20),
+        options={"stabilize_splits": False, "equalize_cluster_weights": True},
+    ),
+    Comparison(Recipe("tuned, linear", 600, 8, _linear), 20, {"tune": True}),
+    Comparison(Recipe("tuned, constant", 600, 8, constant(1)), 20, {"tune": True}),
+    Comparison(Recipe("sharp threshold", 50_000, 3, _step, covariates=uniform), 3),
+]
+COMPARISONS = {comparison.recipe.name: comparison for comparison in _COMPARISONS}

@@ -1,0 +1,119 @@
+"""Simulated trials with known effects, for comparing with grf's recorded results.
+
+They are drawn from NumPy's `RandomState`, whose streams are frozen: a recording of grf stays
+a recording on the same data under every later NumPy.
+"""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+
+def normal(rng, n, p):
+    return rng.standard_normal((n, p))
+
+
+def uniform(rng, n, p):
+    return rng.uniform(size=(n, p))
+
+
+def correlated(rng, n, p):
+    return np.sqrt(0.4) * rng.standard_normal((n, 1)) + np.sqrt(0.6) * normal(rng, n, p)
+
+
+def skewed(rng, n, p):
+    return np.exp(correlated(rng, n, p))
+
+
+def mostly_binary(rng, n, p):
+    continuous = max(2, p // 7)
+    return np.hstack([normal(rng, n, continuous), uniform(rng, n, p - continuous) < 0.5])
+
+
+def mixed(rng, n, p):
+    """Correlated columns: every third is binary and every fifth skewed."""
+    X = correlated(rng, n, p)
+    X[:, 4::5] = np.exp(0.7 * X[:, 4::5])
+    X[:, 2::3] = X[:, 2::3] > 0.3
+    return X
+
+
+def constant(value):
+    return lambda X: np.full(len(X), float(value))
+
+
+@dataclass(frozen=True)
+class Sample:
+    X: np.ndarray
+    y: np.ndarray
+    treatment: np.ndarray
+    effect: np.ndarray
+    cluster: np.ndarray | None
+    weights: np.ndarray | None
+
+    def trial(self, **design):
+        import forwhom as fw
+
+        return fw.Trial.from_arrays(
+            self.X, self.y, self.treatment, cluster=self.cluster, weights=self.weights, **design
+        )
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """y = baseline + (treatment - 1/2) effect + noise, or a binary outcome with that mean."""
+
+    name: str
+    n: int
+    p: int
+    effect: Callable
+    baseline: Callable = lambda X: X[:, 0] + 0.5 * X[:, -1]
+    covariates: Callable = normal
+    propensity: Callable = constant(0.5)
+    noise: Callable = lambda rng, X, treatment: rng.standard_normal(len(X))
+    binary: bool = False
+    missing: float = 0.0
+    cluster_size: int = 0
+    randomize_clusters: bool = False
+    weighted: bool = False
+
+    def draw(self, replicate, n=None):
+        n = n or self.n
+        rng = np.random.RandomState([zlib.crc32(self.name.encode()), replicate])
+        X = self.covariates(rng, n, self.p)
+        chance, cluster, shared = rng.uniform(size=n), None, 0.0
+        if self.cluster_size:
+            cluster = rng.randint(n // self.cluster_size, size=n)
+            X[:, 1] = rng.standard_normal(n)[cluster]
+            shared = 0.7 * rng.standard_normal((n, 2))[cluster]
+            chance = chance[cluster] if self.randomize_clusters else chance
+        treatment = (chance < self.propensity(X)).astype(int)
+        if self.cluster_size:
+            shared = shared[:, 0] + (treatment - 0.5) * shared[:, 1]
+        effect = self.effect(X)
+        mean = self.baseline(X) + (treatment - 0.5) * effect + shared
+        if self.binary:
+            y = (rng.uniform(size=n) < mean).astype(float)
+        else:
+            y = mean + self.noise(rng, X, treatment)
+        weights = rng.gamma(2, 0.5, n) * (1 + (X[:, 0] > 0)) if self.weighted else None
+        if self.missing:
+            lost = uniform(rng, n, self.p) < 2 * self.missing * expit(2 * X)
+            X = np.where(lost, np.nan, X)
+        return Sample(X, y, treatment, effect, cluster, weights)
+
+    def new_patients(self, replicate, n=2000):
+        return self.draw(replicate + 1_000_000, n)
+
+
+def accuracy(estimate, se, truth):
+    """RMSE, mean width and coverage of 95% normal intervals."""
+    error, half_width = np.asarray(estimate) - truth, 1.959964 * np.asarray(se)
+    return {
+        "rmse": float(np.sqrt(np.mean(error**2))),
+        "width": float(2 * half_width.mean()),
+        "coverage": float(np.mean(np.abs(error) <= half_width)),
+    }
