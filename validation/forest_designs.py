@@ -9,6 +9,7 @@ from validation.samples import (
     Recipe,
     constant,
     correlated,
+    mixed,
     mostly_binary,
     skewed,
     uniform,
@@ -62,6 +63,9 @@ _COMPARISONS = [
     ),
     Comparison(Recipe("many covariates", 400, 500, _linear), 10),
     Comparison(Recipe("steep product", 2000, 4, _steep_product, covariates=uniform), 12),
+    Comparison(Recipe("strong, smooth", 4000, 3, lambda X: 3 * X[:, 0] ** 3 + 5 * X[:, 0]), 6),
+    Comparison(Recipe("strong step", 400, 5, lambda X: 3 * _step(X), covariates=uniform), 30),
+    Comparison(Recipe("binary modifier", 800, 12, lambda X: 1.2 * X[:, 2], covariates=mixed), 20),
     Comparison(Recipe("out of bag", 800, 8, _linear, cluster_size=4), out_of_bag=True),
     Comparison(
         Recipe("no honesty", 600, 8, _linear),

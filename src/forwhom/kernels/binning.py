@@ -1,67 +1,80 @@
-"""Turn covariates into 16-bit codes: a bin, and a finer step within it.
+"""Covariates as 16-bit codes that keep their order, and codes as a histogram's few slots.
 
-A code is `bin << STEP_BITS | step`. Bin 0 is for missing values.
+Code 0 is a missing value, and a column's values take the codes from 1 up. A node spreads the
+range of codes that can reach it over the slots, so a column's resolution sharpens with each
+split on it.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from forwhom.arrays import Floats, Integers
 from forwhom.kernels.compiling import helper, kernel
 
-STEP_BITS = 5
-STEPS = 1 << STEP_BITS
-MOST_BINS = 63  # with the missing bin, one bit each in a 64-bit mask
+SLOTS = 16
+INNER_SLOTS = SLOTS - 2  # the first and last hold what lies outside the range, or is missing
+
+
+class Range(NamedTuple):
+    """Codes from `low` to `high`, both included."""
+
+    low: int
+    high: int
 
 
 @helper
-def _count_observed(ordered: Floats) -> tuple[int, int]:
-    """How many values of a sorted column are present, and how many are distinct."""
-    observed = distinct = 0
-    for value in ordered:
-        if not np.isnan(value):
-            distinct += observed == 0 or value != ordered[observed - 1]
-            observed += 1
-    return observed, distinct
+def count_slots(span: Range) -> int:
+    return min(max(span.high - span.low + 1, 1), INNER_SLOTS)
+
+
+@helper
+def slot_of(code: int, span: Range) -> int:
+    # In floats, which clamp without a branch. The half keeps rounding off the slots' borders.
+    width, slots = max(span.high - span.low + 1, 1), count_slots(span)
+    position = np.float64(code) * (slots / width) + (1 + (0.5 - span.low * slots) / width)
+    position = position if position > 0.5 else 0.5
+    return np.int32(position if position < slots + 1.5 else slots + 1.5)
+
+
+@helper
+def last_code(slot: int, span: Range) -> int:
+    """The highest code in an inner slot; for slot 0, the code below the range."""
+    width, slots = max(span.high - span.low + 1, 1), count_slots(span)
+    return span.low - 1 + np.int64(np.ceil(min(max(slot, 0), slots) * width / slots))
 
 
 @kernel
-def find_edges(
-    ordered: Floats, code_at_rank: Integers, bins: int, edges: Floats, codes: Integers
-) -> None:
-    """Fill edges and codes (columns, most) from sorted columns (columns, rows), NaN last.
+def find_edges(ordered: Floats, edges: Floats, levels: Integers) -> None:
+    """Fill edges (columns, most) and their counts from sorted columns (columns, rows), NaN last.
 
-    A value takes the code of the first edge that it does not exceed. Unused edges are infinite.
-    A column with at most `bins` values gives each a bin of its own.
+    The edges are a column's distinct values, evenly thinned if there are more than fit.
+    `ordered` is overwritten.
     """
     for column in range(len(ordered)):
-        values = ordered[column]
-        observed, distinct = _count_observed(values)
-        stretch = len(code_at_rank) / max(observed, 1)
-        used = tie_start = 0
-        code = STEPS
-        for rank in range(observed):
-            if rank + 1 < observed and values[rank + 1] == values[rank]:
-                continue
-            middle = np.uint64((tie_start + rank + 1) / 2 * stretch)
-            code = STEPS * (used + 1) if distinct <= bins else np.int64(code_at_rank[middle])
-            used += used == 0 or code != codes[column, used - 1]
-            edges[column, used - 1], codes[column, used - 1] = values[rank], code
-            tie_start = rank + 1
-        for unused in range(max(used - 1, 0), edges.shape[1]):
-            edges[column, unused], codes[column, unused] = np.inf, code
+        values, distinct = ordered[column], 1
+        for row in range(1, len(values)):
+            value = values[row]
+            is_new = value > values[np.uint64(distinct - 1)]
+            values[np.uint64(distinct)] = value
+            distinct += is_new
+        levels[column] = kept = min(distinct, edges.shape[1])
+        stride = distinct / kept
+        for edge in range(kept):
+            edges[column, edge] = values[np.uint64((edge + 1) * stride - 0.5)]
 
 
 @kernel
 def assign_codes(
-    columns: Floats, edges: Floats, codes: Integers, below: Integers, assigned: Integers
+    columns: Floats, edges: Floats, levels: Integers, below: Integers, codes: Integers
 ) -> None:
-    """Code columns (columns, rows) into `assigned`, of the same shape. `below` (rows) is scratch.
+    """Code columns (columns, rows) by the first edge that each value does not exceed.
 
     All rows take each step of the binary search together, so that none waits for another.
+    `below` (rows) is scratch.
     """
     for column in range(len(columns)):
-        values, column_edges = columns[column], edges[column]
-        remaining = 1 + np.searchsorted(column_edges, np.inf)
+        values, column_edges, remaining = columns[column], edges[column], levels[column]
         for row in range(len(values)):
             below[row] = 0
         while remaining > 1:
@@ -71,4 +84,13 @@ def assign_codes(
                 below[row] += half * np.uint32(column_edges[probe] < values[row])
             remaining -= half
         for row in range(len(values)):
-            assigned[column, row] = 0 if np.isnan(values[row]) else codes[column, below[row]]
+            codes[column, row] = 0 if np.isnan(values[row]) else below[row] + 1
+
+
+@kernel
+def assign_slots(codes: Integers, levels: Integers, slots: Integers) -> None:
+    """Fill slots (columns, rows) for a tree's root, where each column has its whole range."""
+    for column in range(len(codes)):
+        span = Range(1, levels[column])
+        for row in range(codes.shape[1]):
+            slots[column, row] = slot_of(codes[column, row], span)

@@ -1,69 +1,87 @@
-"""Sample, grow and prune honest trees."""
+"""Grow and prune honest trees."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from forwhom.arrays import Floats, Integers
 from forwhom.kernels import lanes
+from forwhom.kernels.binning import Range
 from forwhom.kernels.compiling import helper, kernel
 from forwhom.kernels.layout import NEVER_EXCEEDED, Predictors, Rules, Scratch, Trees, Units
-from forwhom.kernels.random import shuffle_front, start_stream
 from forwhom.kernels.relabeling import relabel, summarize_leaf
-from forwhom.kernels.splitting import NO_SPLIT, find_split
+from forwhom.kernels.sampling import draw_units, gather_rows, reset_slots
+from forwhom.kernels.scanning import NO_CUT
+from forwhom.kernels.splitting import find_split, range_at, spread_over_slots
+
+
+class Task(NamedTuple):
+    """A node that waits to be split or made a leaf."""
+
+    number: int
+    depth: int
+    start: int  # its growing rows, in `Scratch.order`
+    end: int
+    held_start: int  # its estimation rows
+    held_end: int
+    steps: int  # splits from the root, the pruned ones included
+    column: int  # the last of them, and the codes that it lets through
+    low: int
+    high: int
 
 
 @helper
-def _count_up(items: Integers) -> None:
-    for item in range(len(items)):
-        items[item] = item
-
-
-@helper
-def _gather_rows(
-    chosen: Integers, units: Units, scratch: Scratch, in_bag: Integers, rows: Integers
-) -> int:
-    """Put the chosen units' rows at the front of `rows`, count them, and mark the units' bits."""
-    for unit in chosen:
-        in_bag[unit >> 3] |= 1 << (unit & 7)
-    if len(scratch.units) == len(units.rows):
-        for position in range(len(chosen)):
-            rows[position] = units.rows[chosen[position]]
-        return len(chosen)
-    count = 0
-    for unit in chosen:
-        members = units.rows[units.starts[unit] : units.starts[unit + 1]]
-        for position in range(len(members)):
-            rows[count + position] = members[position]
-        if len(members) > units.most_rows:
-            shuffle_front(scratch.random, rows[count : count + len(members)], units.most_rows)
-        count += min(len(members), units.most_rows)
-    return count
-
-
-@helper
-def _partition(codes: Integers, rows: Integers, column: int, threshold: int) -> int:
-    """Move the rows that go left to the front, without a branch, and count them."""
-    lefts = np.uint64(0)
-    for position in range(len(rows)):
-        row = rows[position]
-        rows[position] = rows[lefts]
-        rows[lefts] = row
-        lefts += np.uint64(codes[row, np.uint64(column)] <= threshold)
-    return np.int64(lefts)
-
-
-@helper
-def _push(pending: Integers, waiting: int, task: tuple[int, ...]) -> int:
+def _push(pending: Integers, waiting: int, task: Task) -> int:
     for field in range(len(task)):
         pending[waiting, field] = task[field]
     return waiting + 1
 
 
 @helper
+def _task_at(pending: Integers, position: int) -> Task:
+    t = pending[position]
+    return Task(t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7], t[8], t[9])
+
+
+@helper
+def _partition(codes: Integers, source: Integers, rows: Integers, threshold: int) -> int:
+    """Move the rows that go left to the front, without a branch, and count them."""
+    lefts = np.uint64(0)
+    for position in range(len(rows)):
+        row = rows[position]
+        rows[position] = rows[lefts]
+        rows[lefts] = row
+        lefts += np.uint64(codes[source[row]] <= threshold)
+    return np.int64(lefts)
+
+
+@helper
+def _choose_split(
+    predictors: Predictors, task: Task, rules: Rules, scratch: Scratch
+) -> tuple[int, int]:
+    rows = scratch.order[task.start : task.end]
+    fewest = 4 * rules.min_node_size if rules.stabilized else rules.min_node_size + 1
+    if len(rows) < fewest or task.depth >= rules.max_depth:
+        return NO_CUT, 0
+    node = relabel(scratch.observations, rows, rules, scratch.labels)
+    if not node.splittable:
+        return NO_CUT, 0
+    if task.steps:
+        step = scratch.path[task.steps - 1]
+        step[0], step[1], step[2] = task.column, task.low, task.high
+        # After any split on a column with two values, no cut is left in it.
+        if predictors.levels[task.column] > 2 or predictors.twin[task.column] != task.column:
+            span, twin = Range(task.low, task.high), np.int64(predictors.twin[task.column])
+            for copy in range(1 + (twin != task.column)):
+                spread_over_slots(predictors, rows, twin if copy else task.column, span, scratch)
+    return find_split(predictors, rows, task.steps, node, rules, scratch)
+
+
+@helper
 def _grow_tree(
     predictors: Predictors,
-    observations: Floats,
-    growing: Integers,
-    estimating: Integers,
+    growing: int,
+    sampled: int,
     rules: Rules,
     scratch: Scratch,
     trees: Trees,
@@ -75,43 +93,45 @@ def _grow_tree(
     Estimation rows descend with the growing rows, so pruning needs no pass of its own: where
     a split would leave one child without any, the other child takes the node's place.
     """
-    honest = len(estimating) > 0
-    fewest_to_split = 4 * rules.min_node_size if rules.stabilized else rules.min_node_size + 1
+    honest = sampled > growing
+    pruned = honest and rules.pruned
     pending, nodes, leaves = scratch.pending, 1, 0
-    waiting = _push(pending, 0, (0, 0, 0, len(growing), 0, len(estimating)))
+    waiting = _push(pending, 0, Task(0, 0, 0, growing, growing, sampled, 0, 0, 0, 0))
     while waiting:
         waiting -= 1
-        number, depth = pending[waiting, 0], pending[waiting, 1]
-        start, end = pending[waiting, 2], pending[waiting, 3]
-        held_start, held_end = pending[waiting, 4], pending[waiting, 5]
-        rows, held = growing[start:end], estimating[held_start:held_end]
+        task = _task_at(pending, waiting)
+        number, depth, start, end, held_start, held_end = task[:6]
+        rows, held = scratch.order[start:end], scratch.order[held_start:held_end]
         here = first_node + number
 
-        column, threshold = NO_SPLIT, 0
-        futile = honest and rules.pruned and len(held) < 2
-        if len(rows) >= fewest_to_split and depth < rules.max_depth and not futile:
-            node = relabel(observations, rows, rules, scratch.labels)
-            if node.splittable:
-                column, threshold = find_split(predictors, rows, node, rules, scratch)
-        if column == NO_SPLIT:
-            moments = summarize_leaf(observations, held if honest else rows)
+        column, threshold = NO_CUT, 0
+        if len(held) > 1 or not pruned:
+            column, threshold = _choose_split(predictors, task, rules, scratch)
+        if column == NO_CUT:
+            moments = summarize_leaf(scratch.observations, held if honest else rows)
             lanes.store(trees.moments, first_leaf + leaves, moments)
             trees.column[here], trees.threshold[here] = 0, NEVER_EXCEEDED
             trees.left_child[here], trees.leaf[here] = number, leaves
             leaves += 1
             continue
 
-        middle = start + _partition(predictors.codes, rows, column, threshold)
-        held_middle = held_start + _partition(predictors.codes, held, column, threshold)
-        if honest and rules.pruned and (held_middle == held_start or held_middle == held_end):
-            pending[waiting, 2 if held_middle == held_start else 3] = middle
-            waiting += 1
-            continue
-        trees.column[here], trees.threshold[here] = column, threshold
-        trees.left_child[here], trees.leaf[here] = nodes, 0
-        waiting = _push(pending, waiting, (nodes + 1, depth + 1, middle, end, held_middle, held_end))
-        waiting = _push(pending, waiting, (nodes, depth + 1, start, middle, held_start, held_middle))
-        nodes += 2
+        codes = predictors.codes[column]
+        cut = start + _partition(codes, scratch.source, rows, threshold)
+        held_cut = held_start + _partition(codes, scratch.source, held, threshold)
+        keep_left, keep_right = held_cut > held_start or not pruned, held_cut < held_end or not pruned
+        left = right = number
+        if keep_left and keep_right:
+            trees.column[here], trees.threshold[here] = column, threshold
+            trees.left_child[here], trees.leaf[here] = nodes, 0
+            left, right, nodes, depth = nodes, nodes + 1, nodes + 2, depth + 1
+        low, high = range_at(predictors, scratch.path, task.steps, column)
+        steps = task.steps + 1
+        if keep_right:
+            task = Task(right, depth, cut, end, held_cut, held_end, steps, column, threshold + 1, high)
+            waiting = _push(pending, waiting, task)
+        if keep_left:
+            task = Task(left, depth, start, cut, held_start, held_cut, steps, column, low, threshold)
+            waiting = _push(pending, waiting, task)
     return nodes, leaves
 
 
@@ -122,30 +142,18 @@ def grow_trees(
     units: Units,
     rules: Rules,
     seed: int,
-    first_group: int,
+    first_tree: int,
     scratch: Scratch,
     trees: Trees,
 ) -> None:
-    """Fill `trees` with whole groups of trees, each group from its own random stream."""
+    """Fill `trees` with whole groups of trees, from observations (rows, lanes)."""
     nodes = leaves = 0
     for tree in range(len(trees.node_counts)):
-        if tree % rules.group_size == 0:
-            start_stream(scratch.random, seed, first_group + tree // rules.group_size)
-            _count_up(scratch.units)
-            _count_up(scratch.bundles)
-            shuffle_front(scratch.random, scratch.units, rules.group_units)
-        else:
-            # When trees take their group's whole sample, only the honest split is left to draw.
-            whole = rules.tree_units == rules.group_units
-            drawn = rules.growing_units if whole else rules.tree_units
-            shuffle_front(scratch.random, scratch.units[: rules.group_units], drawn)
-        in_bag = trees.in_bag[tree]
-        chosen = scratch.units[: rules.growing_units]
-        growing = scratch.growing[: _gather_rows(chosen, units, scratch, in_bag, scratch.growing)]
-        chosen = scratch.units[rules.growing_units : rules.tree_units]
-        held = scratch.estimating[: _gather_rows(chosen, units, scratch, in_bag, scratch.estimating)]
+        draw_units(rules, seed, first_tree + tree, scratch)
+        growing, sampled = gather_rows(units, observations, rules, trees.in_bag[tree], scratch)
+        reset_slots(predictors, growing, scratch)
         node_count, leaf_count = _grow_tree(
-            predictors, observations, growing, held, rules, scratch, trees, nodes, leaves
+            predictors, growing, sampled, rules, scratch, trees, nodes, leaves
         )
         trees.node_counts[tree], trees.leaf_counts[tree] = node_count, leaf_count
         nodes += node_count

@@ -1,6 +1,11 @@
-"""Eight float32 values that Numba handles as one, through LLVM's portable vector type."""
+"""Eight float32 values that Numba handles as one, through LLVM's portable vector type.
+
+They add, subtract, multiply and divide lane by lane. A table is a contiguous float32 array
+(rows, WIDTH).
+"""
 
 import operator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -11,20 +16,31 @@ WIDTH = 8
 Lanes = Any  # what kernels annotate with: the type exists only in compiled code
 
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_HALF_VECTOR = ir.VectorType(ir.FloatType(), WIDTH // 2)
+_INDEX = ir.IntType(32)
 
 
-class _LanesType(types.Type):
+class _LanesType(types.Type):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__("forwhom.Lanes")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
 
 
 _lanes = _LanesType()
 
 
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+def _emit(build: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba's code generator for a function of the builder and the LLVM arguments alone."""
+    return lambda _context, builder, _signature, arguments: build(builder, *arguments)
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: Iterable[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_INDEX, WIDTH)(list(order)))
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -34,8 +50,6 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 @intrinsic
 def load(_: Any, table: Any, row: Any) -> Any:
-    """Row `row` of a contiguous float32 table (rows, WIDTH)."""
-
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4)
 
@@ -44,8 +58,6 @@ def load(_: Any, table: Any, row: Any) -> Any:
 
 @intrinsic
 def store(_: Any, table: Any, row: Any, values: Any) -> Any:
-    """Overwrite row `row` of a contiguous float32 table (rows, WIDTH)."""
-
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, signature, arguments), align=4)
 
@@ -53,67 +65,96 @@ def store(_: Any, table: Any, row: Any, values: Any) -> Any:
 
 
 @intrinsic
+def load_transposed(_: Any, table: Any, row: Any) -> Any:
+    """The columns of the WIDTH rows from `row` on. Those left unused cost nothing."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start = _address(context, builder, signature, arguments)
+        start = builder.bitcast(start, _HALF_VECTOR.as_pointer())
+        halves = [builder.load(builder.gep(start, [_INDEX(n)]), align=4) for n in range(2 * WIDTH)]
+        columns = []
+        for side in (halves[0::2], halves[1::2]):
+            a, b, c, d = (_shuffle(builder, side[n], side[n + 4], range(WIDTH)) for n in range(4))
+            for weave in ((0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15)):
+                upper, lower = _shuffle(builder, a, b, weave), _shuffle(builder, c, d, weave)
+                columns.append(_shuffle(builder, upper, lower, (0, 1, 8, 9, 4, 5, 12, 13)))
+                columns.append(_shuffle(builder, upper, lower, (2, 3, 10, 11, 6, 7, 14, 15)))
+        return context.make_tuple(builder, signature.return_type, columns)
+
+    return types.UniTuple(_lanes, WIDTH)(table, types.uintp), generate
+
+
+@intrinsic
 def pack(_: Any, values: Any) -> Any:
     """A tuple of numbers in the first lanes, and zeros in the rest."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        packed = ir.Constant(_VECTOR, None)
+        packed = _VECTOR(None)
         for position, kind in enumerate(values):
             value = builder.extract_value(arguments[0], position)
             value = context.cast(builder, value, kind, types.float32)
-            packed = builder.insert_element(packed, value, ir.IntType(32)(position))
+            packed = builder.insert_element(packed, value, _INDEX(position))
         return packed
 
     return _lanes(values), generate
 
 
 @intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """One number in every lane."""
+
+    def build(builder: Any, number: Any) -> Any:
+        single = builder.insert_element(_VECTOR(None), number, _INDEX(0))
+        return _shuffle(builder, single, single, [0] * WIDTH)
+
+    return _lanes(types.float32), _emit(build)
+
+
+@intrinsic
 def lane(_: Any, values: Any, position: Any) -> Any:
-    def generate(_context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.extract_element(*arguments)
-
-    return types.float32(_lanes, types.int32), generate
+    return types.float32(_lanes, types.int32), _emit(ir.IRBuilder.extract_element)
 
 
-@intrinsic
-def any_below(_: Any, values: Any, floors: Any) -> Any:
-    def generate(_context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered("<", *arguments), ir.IntType(WIDTH))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
-
-    return types.boolean(_lanes, _lanes), generate
+def _select(builder: Any, left: Any, right: Any, if_less: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", left, right), if_less, otherwise)
 
 
 @intrinsic
-def total(_: Any, values: Any) -> Any:
-    """The sum of the lanes, added pairwise in a fixed order."""
+def where_less(_: Any, left: Any, right: Any, if_less: Any, otherwise: Any) -> Any:
+    return _lanes(_lanes, _lanes, _lanes, _lanes), _emit(_select)
 
-    def generate(_context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        summed = arguments[0]
+
+def _lane_by_lane(build: Callable[..., Any]) -> Any:
+    return intrinsic(lambda _, left, right: (_lanes(_lanes, _lanes), _emit(build)))
+
+
+def _across_lanes(build: Callable[..., Any]) -> Any:
+    def fold(builder: Any, values: Any) -> Any:
         for distance in (4, 2, 1):
-            order = [position ^ distance for position in range(WIDTH)]
-            partners = ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), order)
-            summed = builder.fadd(summed, builder.shuffle_vector(summed, summed, partners))
-        return builder.extract_element(summed, ir.IntType(32)(0))
+            partners = _shuffle(builder, values, values, (n ^ distance for n in range(WIDTH)))
+            values = build(builder, values, partners)
+        return builder.extract_element(values, _INDEX(0))
 
-    return types.float32(_lanes), generate
+    return intrinsic(lambda _, values: (types.float32(_lanes), _emit(fold)))
 
 
-def _define(operation: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        def generate(_context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(*arguments)
+def _lesser(builder: Any, left: Any, right: Any) -> Any:
+    return _select(builder, left, right, left, right)
 
-        return _lanes(_lanes, _lanes), generate
+
+def _define(operation: Any, build: Callable[..., Any]) -> None:
+    apply = _lane_by_lane(build)
 
     @overload(operation, jit_options={"forceinline": True})
     def _implement(left, right):  # type: ignore[no-untyped-def]
-        if left == right == _lanes:
-            return lambda left, right: apply(left, right)
-        return None
+        return (lambda left, right: apply(left, right)) if left == right == _lanes else None
 
 
-_define(operator.add, "fadd")
-_define(operator.sub, "fsub")
-_define(operator.mul, "fmul")
+minimum = _lane_by_lane(_lesser)
+least = _across_lanes(_lesser)
+total = _across_lanes(ir.IRBuilder.fadd)
+
+_define(operator.add, ir.IRBuilder.fadd)
+_define(operator.sub, ir.IRBuilder.fsub)
+_define(operator.mul, ir.IRBuilder.fmul)
+_define(operator.truediv, ir.IRBuilder.fdiv)

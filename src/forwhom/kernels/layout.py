@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from forwhom.arrays import Flags, Floats, Integers
 
-# Lanes of a leaf: weighted means of 1, y, w, wy and ww over its rows, then 1 if it has a say.
-WEIGHT, OUTCOME, TREATMENT, PRODUCT, SQUARE, VOTES = range(6)
+# Lanes of an observation with weight g, outcome y and treatment w: g, gy, gw, gwy, gww, 1, y, w.
+# A leaf holds their means over its rows, or zeros if it abstains; so VOTES counts trees.
+WEIGHT, OUTCOME, TREATMENT, PRODUCT, SQUARE, VOTES, OWN_OUTCOME, OWN_TREATMENT = range(8)
 
 NEVER_EXCEEDED = 0xFFFF  # the threshold of a leaf, which is its own left child
 
@@ -24,11 +25,16 @@ class Trees(NamedTuple):
 
 
 class Predictors(NamedTuple):
-    """The coded covariates, and how to draw among them."""
+    """The coded covariates, and how to draw among them.
 
-    codes: Integers  # (rows, columns and their twins) uint16
-    twin: Integers  # (columns) the column's copy in which missing values have the top code
-    stepped: Flags  # (columns) whether a bin can hold several steps
+    A column with missing values has a twin, in which they take the top code and not 0. A split
+    on the column sends them left, and one on its twin sends them right.
+    """
+
+    codes: Integers  # (columns, rows) uint16
+    root_slots: Integers  # (rows, columns) uint8
+    levels: Integers  # (columns) the highest code of an observed value
+    twin: Integers  # (columns) the other of a pair; for a complete column, itself
     bundle_starts: Integers  # (bundles + 1) a candidate is one column from a bundle
 
 
@@ -58,14 +64,17 @@ class Rules(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """One thread's working memory."""
+    """One thread's working memory. A tree numbers its sampled rows from 0, growing rows first."""
 
     random: Integers  # (1) uint64
-    units: Integers  # (units)
-    growing: Integers  # (rows)
-    estimating: Integers  # (rows)
-    bundles: Integers  # (bundles)
-    candidates: Integers  # (bundles)
-    labels: Floats  # (rows, lanes) each growing row's share of a histogram slot
-    histograms: Floats  # ((batch + 1) * 64, lanes); all but the spare last are zero between uses
-    pending: Integers  # (rows, 6) nodes that wait to be split
+    units: Integers  # (units) in shuffled order
+    source: Integers  # (rows) each sampled row's place in the training data
+    order: Integers  # (rows) sampled rows, those of a node together
+    observations: Floats  # (rows, lanes) of the sampled rows
+    slots: Integers  # (growing rows, columns) uint8, as of the node that each row is in
+    labels: Floats  # (growing rows, lanes) of the node that is being split
+    bundles: Integers  # (bundles) in shuffled order
+    candidates: Integers  # (2, columns + lanes)
+    histograms: Floats  # (slots * lanes, lanes), all zero between uses
+    pending: Integers  # (growing rows, fields of a Task) nodes that wait their turn
+    path: Integers  # (growing rows, 3) from the root: each split's column and range of codes

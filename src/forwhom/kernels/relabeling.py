@@ -1,7 +1,4 @@
-"""What sets the kinds of forest apart: a node's responses, its constraints and its summary.
-
-`observations` is (rows, 3): weight, outcome and treatment, the last two centered.
-"""
+"""What sets the kinds of forest apart: a node's responses, its constraints and its summary."""
 
 import math
 from typing import NamedTuple
@@ -11,78 +8,86 @@ import numpy as np
 from forwhom.arrays import Floats, Integers
 from forwhom.kernels import lanes
 from forwhom.kernels.compiling import helper
-from forwhom.kernels.lanes import Lanes
-from forwhom.kernels.layout import Rules
+from forwhom.kernels.lanes import Lanes, lane, pack, splat
+from forwhom.kernels.layout import (
+    OUTCOME,
+    OWN_OUTCOME,
+    OWN_TREATMENT,
+    PRODUCT,
+    SQUARE,
+    TREATMENT,
+    WEIGHT,
+    Rules,
+)
 
-# Lanes of a label, and so of a histogram slot. Responses sum to zero over the node. A child's
-# size, which alpha and the imbalance penalty bound, is SPREAD - SHIFT**2 / MASS: its treatment
-# variation under the stabilized rule, and its row count under the plain one.
+# Lanes of a label, and so of a histogram's slot. Responses sum to zero over the node. The
+# stabilized rule counts rows below and above the node's mean treatment, and sums the deviations
+# from it and their squares. The plain rule counts every row as both low and high.
 RESPONSE, MASS, LOW, HIGH, SHIFT, SPREAD = range(6)
 
-_ROUNDING = 1e-12
+_ROUNDING = 1e-9  # of a float32 sum, squared
+_ROWS_PER_SUBTOTAL = 256
 
 
 class Node(NamedTuple):
     splittable: bool
     total: Lanes  # the sum of the labels
-    least: Lanes  # what each child needs, lane by lane
-    least_gain: float  # anything smaller is rounding error
+    needed: int  # low rows, and high rows, in each child
+    least_gain: float  # per unit of weight; anything smaller is rounding error
+    noise_gain: float  # the mean gain of a cut that is unrelated to the responses
 
 
 @helper
-def _sum_moments(observations: Floats, rows: Integers) -> tuple[float, float, float, float, float]:
-    weight = outcome = treatment = product = square = 0.0
-    for row in rows:
-        g, y, w = observations[row, 0], observations[row, 1], observations[row, 2]
-        weight += g
-        outcome += g * y
-        treatment += g * w
-        product += g * w * y
-        square += g * w * w
-    return weight, outcome, treatment, product, square
+def _sum_rows(observations: Floats, rows: Integers) -> Lanes:
+    """Subtotals keep float32 accurate in a large node."""
+    total = splat(0)
+    for start in range(0, len(rows), _ROWS_PER_SUBTOTAL):
+        part, subtotal = rows[start : start + _ROWS_PER_SUBTOTAL], splat(0)
+        for position in range(len(part)):
+            subtotal = subtotal + lanes.load(observations, part[position])
+        total = total + subtotal
+    return total
 
 
 @helper
 def summarize_leaf(observations: Floats, rows: Integers) -> Lanes:
-    """A leaf's moments, or zeros if it abstains."""
-    weight, outcome, treatment, product, square = _sum_moments(observations, rows)
-    votes = weight > 1e-16
-    share = votes / max(len(rows), 1)
-    return lanes.pack(
-        (weight * share, outcome * share, treatment * share, product * share, square * share, votes)
-    )
+    total = _sum_rows(observations, rows)
+    return total / splat(len(rows)) if lane(total, WEIGHT) > 1e-16 else splat(0)
 
 
 @helper
 def relabel(observations: Floats, rows: Integers, rules: Rules, labels: Floats) -> Node:
     """Write the label of the node's i-th row to labels[i]."""
-    weight, outcome, treatment, product, square = _sum_moments(observations, rows)
-    mean_outcome, mean_treatment = outcome / weight, treatment / weight
-    variation = square - treatment * mean_treatment
-    effect = (product - treatment * mean_outcome) / variation if rules.causal else 0.0
+    sums = _sum_rows(observations, rows)
+    mean = sums / splat(lane(sums, WEIGHT))
+    outcome, treatment = lane(mean, OUTCOME), lane(mean, TREATMENT)
+    variance = lane(mean, SQUARE) - treatment * treatment
 
-    lows = 0
+    # With y and w centered in the node, each weighted lane is g (a + b w) (c + d w + e y).
+    if rules.causal:  # the response is w (y - effect w)
+        effect = (lane(mean, PRODUCT) - treatment * outcome) / variance
+        a, b = pack((0, 1)), pack((1, 0, 0, 0, 1, 1))
+    else:  # the response is y
+        effect = np.float32(0)
+        a, b = pack((1, 1)), splat(0)
+    c, d, e = pack((0, 1, 0, 0, 1)), pack((-effect, 0, 0, 0, 0, 1)), pack((1,))
+    if_low, if_high = pack((0, 0, 1, not rules.stabilized)), pack((0, 0, not rules.stabilized, 1))
+
+    total = squares = splat(0)
     for position in range(len(rows)):
         row = rows[position]
-        g, w = observations[row, 0], observations[row, 2] - mean_treatment
-        residual = observations[row, 1] - mean_outcome
-        response = w * (residual - effect * w) if rules.causal else residual
-        if rules.stabilized:
-            lows += w < 0
-            label = lanes.pack((g * response, g, w < 0, w >= 0, g * w, g * w * w))
-        else:
-            label = lanes.pack((g * response, g, 1.0, 1.0, 0.0, 1.0))
+        w = splat(observations[row, OWN_TREATMENT]) - splat(treatment)
+        y = splat(observations[row, OWN_OUTCOME]) - splat(outcome)
+        weighted = splat(observations[row, WEIGHT]) * (a + b * w) * (c + d * w + e * y)
+        label = weighted + lanes.where_less(w, splat(0), if_low, if_high)
         lanes.store(labels, position, label)
+        total, squares = total + label, squares + label * label
 
-    count = len(rows)
-    if rules.stabilized:
-        needed, highs, size = rules.min_node_size, count - lows, variation
-    else:
-        needed, lows, highs, size = max(1, math.ceil(rules.alpha * count)), count, count, count
-    identified = weight > 1e-16 and (variation >= 1e-10 or not rules.causal)
-    return Node(
-        identified and min(lows, highs) >= 2 * needed,
-        lanes.pack((0.0, weight, lows, highs, 0.0, size)),
-        lanes.pack((-np.inf, 1e-6 * weight, needed, needed, -np.inf, -np.inf)),
-        _ROUNDING * weight * (mean_outcome**2 + effect**2),
+    needed = rules.min_node_size if rules.stabilized else max(1, math.ceil(rules.alpha * len(rows)))
+    identified = lane(sums, WEIGHT) > 1e-16 and (
+        not rules.causal or variance > 1e-5 * lane(mean, SQUARE)
     )
+    enough = min(lane(total, LOW), lane(total, HIGH)) >= 2 * needed
+    least_gain = _ROUNDING * (outcome * outcome + effect * effect * variance * variance)
+    noise_gain = lane(squares, RESPONSE) / (lane(total, MASS) * lane(total, MASS))
+    return Node(identified and enough, total, needed, least_gain, noise_gain)

@@ -55,11 +55,8 @@ class Forest:
         # The kernels add in float32, so they see the outcome in standard units.
         center = 0.0 if causal else float(np.median(outcome))
         scale = float(outcome.std()) or 1.0
-        observations = np.zeros((len(outcome), 3))
-        observations[:, 0], observations[:, 1] = training.weights, (outcome - center) / scale
-        observations[:, 2] = 0 if treatment is None else treatment
         standard = replace(settings, imbalance_penalty=settings.imbalance_penalty / scale / scale)
-        trees = grow(training, observations, standard, seed, causal=causal)
+        trees = grow(training, (outcome - center) / scale, treatment, standard, seed)
         return cls(trees, settings.ci_group_size, causal, center, scale)
 
     def predict(self, codes: Integers, units: Integers = _NEW_ROWS) -> Floats:

@@ -11,19 +11,22 @@ from forwhom.arrays import Floats, Integers
 from forwhom.errors import ForwhomError
 from forwhom.estimators.forest.settings import Settings
 from forwhom.estimators.forest.training import Training
-from forwhom.kernels.growing import grow_trees
+from forwhom.kernels.binning import SLOTS
+from forwhom.kernels.growing import Task, grow_trees
 from forwhom.kernels.lanes import WIDTH
 from forwhom.kernels.layout import Rules, Scratch, Trees
-from forwhom.kernels.splitting import BATCH, SLOTS
 
 _ROWS_PER_TASK = 250_000  # sampled rows, over a task's trees: a few hundredths of a second
 
 
 def grow(
-    training: Training, observations: Floats, settings: Settings, seed: int, *, causal: bool
+    training: Training, outcome: Floats, treatment: Floats | None, settings: Settings, seed: int
 ) -> Trees:
-    """Trees for observations (rows, 3): weight, outcome and treatment."""
-    rules = _rules(training, settings, causal)
+    rules = _rules(training, settings, causal=treatment is not None)
+    observations = aligned_zeros(len(outcome))
+    g, y, w = training.weights, outcome, 0 if treatment is None else treatment
+    for position, values in enumerate((g, g * y, g * w, g * w * y, g * w * w, 1, y, w)):
+        observations[:, position] = values
     most_rows = min(len(observations), rules.growing_units * training.units.most_rows)
 
     def grow_groups(groups: slice) -> Trees:
@@ -36,7 +39,7 @@ def grow(
             training.units,
             rules,
             seed,
-            groups.start,
+            groups.start * rules.group_size,
             scratch,
             trees,
         )
@@ -110,17 +113,20 @@ def _room_for(count: int, most_rows: int, units: int) -> Trees:
 
 
 def _scratch(training: Training, most_rows: int) -> Scratch:
-    rows = len(training.unit_of_row)
+    rows, columns = training.predictors.root_slots.shape
     return Scratch(
         random=np.zeros(16, np.uint64),  # padded, to keep it off other threads' cache lines
         units=np.empty(training.n_units, np.uint32),
-        growing=np.empty(rows, np.uint32),
-        estimating=np.empty(rows, np.uint32),
-        bundles=np.empty(training.n_bundles, np.uint32),
-        candidates=np.empty(training.n_bundles, np.uint32),
+        source=np.empty(rows, np.uint32),
+        order=np.empty(rows, np.uint32),
+        observations=aligned_zeros(rows),
+        slots=np.empty((most_rows, columns), np.uint8),
         labels=aligned_zeros(most_rows),
-        histograms=aligned_zeros((BATCH + 1) * SLOTS),
-        pending=np.empty((most_rows + 1, 6), np.int64),
+        bundles=np.empty(training.n_bundles, np.uint32),
+        candidates=np.empty((2, columns + WIDTH), np.uint32),
+        histograms=aligned_zeros(SLOTS * WIDTH),
+        pending=np.empty((most_rows + 1, len(Task._fields)), np.int64),
+        path=np.empty((most_rows, 3), np.int64),
     )
 
 

@@ -9,6 +9,7 @@ from forwhom.arrays import Floats, Integers
 from forwhom.data.trial import Trial
 from forwhom.errors import ForwhomError
 from forwhom.estimators.forest.bins import Bins
+from forwhom.kernels.binning import assign_slots
 from forwhom.kernels.layout import Predictors, Units
 
 # A category with more levels than this offers a node a random few of them, so that it does not
@@ -19,8 +20,7 @@ _MOST_BUNDLES_PER_COVARIATE = 8
 @dataclass(frozen=True)
 class Training:
     bins: Bins
-    codes: Integers  # (columns and twins, rows), for routing
-    predictors: Predictors  # with the same codes row by row, for growing
+    predictors: Predictors
     units: Units
     unit_of_row: Integers
     weights: Floats
@@ -30,19 +30,18 @@ class Training:
         if equalize_clusters and trial.weighted:
             raise ForwhomError("Use either weights or equalize_cluster_weights, not both.")
         bins = Bins.learn(trial.X)
-        codes = bins.code(trial.X)
-        twin = np.arange(len(bins.edges), dtype=np.uint32)
-        twin[bins.incomplete] = len(twin) + np.arange(len(bins.incomplete))
-        predictors = Predictors(
-            np.array(codes.T, order="C"), twin, bins.stepped, _bundle_starts(trial.encoding.owner)
-        )
         sizes = np.bincount(trial.unit)
         units = Units(
             np.concatenate([[0], np.cumsum(sizes)]),
             np.argsort(trial.unit, kind="stable").astype(np.uint32),
             int(sizes.min() if equalize_clusters else sizes.max()),
         )
-        return cls(bins, codes, predictors, units, trial.unit.astype(np.uint32), trial.weights)
+        predictors = _predictors(trial, bins)
+        return cls(bins, predictors, units, trial.unit.astype(np.uint32), trial.weights)
+
+    @property
+    def codes(self) -> Integers:
+        return self.predictors.codes
 
     @property
     def n_units(self) -> int:
@@ -51,6 +50,18 @@ class Training:
     @property
     def n_bundles(self) -> int:
         return len(self.predictors.bundle_starts) - 1
+
+
+def _predictors(trial: Trial, bins: Bins) -> Predictors:
+    codes, levels = bins.code(trial.X), bins.levels[bins.origin]
+    slots = np.empty(codes.shape, np.uint8)
+    assign_slots(codes, levels, slots)
+    # Whole words to a row, which trees copy faster than bytes.
+    root_slots = np.zeros((len(trial), len(codes) + -len(codes) % 8), np.uint8)
+    root_slots[:, : len(codes)] = slots.T
+    twin = bins.origin.astype(np.uint32)
+    twin[bins.incomplete] = np.arange(len(bins.levels), len(codes))
+    return Predictors(codes, root_slots, levels, twin, _bundle_starts(trial.encoding.owner))
 
 
 def _bundle_starts(owner: Integers) -> Integers:

@@ -1,0 +1,106 @@
+"""Find the best cut among some columns, from histograms of a node's labels.
+
+The columns go in batches, one to a lane, so that scanning their slots takes no branch.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from forwhom.arrays import Floats, Integers
+from forwhom.kernels import lanes
+from forwhom.kernels.binning import INNER_SLOTS, SLOTS
+from forwhom.kernels.compiling import helper
+from forwhom.kernels.lanes import WIDTH, Lanes, lane, minimum, splat, where_less
+from forwhom.kernels.layout import Rules, Scratch
+from forwhom.kernels.relabeling import HIGH, LOW, MASS, RESPONSE, SHIFT, SPREAD, Node
+
+NO_CUT = -1
+
+
+class Best(NamedTuple):
+    """Each lane's best cut so far."""
+
+    gain: Lanes  # per unit of the node's weight
+    cut: Lanes  # candidate * SLOTS + the last slot on the left
+
+
+@helper
+def _fill(rows: Integers, columns: Integers, width: int, scratch: Scratch) -> None:
+    """Add each row's label to its slot in the histograms of the first `width` columns.
+
+    Alone, a binary column would wait at every row for its last store to the same slot.
+    """
+    c, histograms = columns, scratch.histograms
+    batch = (c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7])  # a tuple stays in registers
+    for position in range(len(rows)):
+        slots, label = scratch.slots[rows[position]], lanes.load(scratch.labels, position)
+        for member in range(width):
+            cell = np.uint64(slots[batch[member]] * WIDTH + member)
+            lanes.store(histograms, cell, lanes.load(histograms, cell) + label)
+
+
+@helper
+def _scan(histograms: Floats, used: int, first: int, node: Node, rules: Rules, best: Best) -> Best:
+    """Try the cut after each of the `used` slots, and leave the histograms at zero."""
+    total, zero = node.total, splat(0)
+    best_gain, best_cut = best
+    cut = (splat(first) + lanes.pack((0, 1, 2, 3, 4, 5, 6, 7))) * splat(SLOTS)
+    penalty = splat(rules.imbalance_penalty / lane(total, MASS))
+    response = mass = low = high = shift = spread = zero
+    for slot in range(used):
+        added = lanes.load_transposed(histograms, slot * WIDTH)
+        response, mass = response + added[RESPONSE], mass + added[MASS]
+        low, high = low + added[LOW], high + added[HIGH]
+        right_mass = splat(lane(total, MASS)) - mass
+        right_low, right_high = splat(lane(total, LOW)) - low, splat(lane(total, HIGH)) - high
+        inverse = splat(1) / (mass * right_mass)
+        gain = response * response * inverse
+        size, right_size = low, right_low
+        if rules.stabilized:  # a child's size is then its variation in treatment
+            shift, spread = shift + added[SHIFT], spread + added[SPREAD]
+            between = shift * shift * inverse
+            size = spread - between * right_mass
+            right_size = splat(lane(total, SPREAD)) - spread - between * mass
+            least_size = splat(np.float32(rules.alpha) * lane(total, SPREAD))
+            gain = where_less(least_size, minimum(size, right_size), gain, zero)
+        if rules.imbalance_penalty > 0:
+            gain = gain - penalty * (size + right_size) / (size * right_size)
+        fewest = minimum(minimum(low, high), minimum(right_low, right_high))
+        gain = where_less(fewest, splat(node.needed), zero, gain)
+        gain = where_less(right_mass, splat(np.float32(1e-5) * lane(total, MASS)), zero, gain)
+        best_cut = where_less(best_gain, gain, cut, best_cut)
+        best_gain = where_less(best_gain, gain, gain, best_gain)
+        cut = cut + splat(1)
+        for member in range(WIDTH):
+            lanes.store(histograms, slot * WIDTH + member, zero)
+    return Best(best_gain, best_cut)
+
+
+@helper
+def best_cut(
+    rows: Integers, count: int, levels: Integers, node: Node, rules: Rules, scratch: Scratch
+) -> tuple[int, int, float]:
+    """Among the first `count` candidates: the best column or NO_CUT, its last left slot, its gain."""
+    columns = scratch.candidates[0]
+    for spare in range(WIDTH):
+        columns[count + spare] = columns[count - 1]
+    best = Best(splat(node.least_gain), splat(NO_CUT))
+    for first in range(0, count, WIDTH):
+        batch = columns[first:]
+        # Constant widths let the compiler unroll.
+        if count - first > 4:
+            _fill(rows, batch, 8, scratch)
+        elif count - first > 2:
+            _fill(rows, batch, 4, scratch)
+        elif count - first > 1:
+            _fill(rows, batch, 2, scratch)
+        else:
+            _fill(rows, batch, 1, scratch)
+        most = 0
+        for member in range(WIDTH):
+            most = max(most, levels[batch[member]])
+        best = _scan(scratch.histograms, min(most, INNER_SLOTS) + 2, first, node, rules, best)
+    gain = -lanes.least(splat(0) - best.gain)
+    cut = np.int64(lanes.least(where_less(best.gain, splat(gain), splat(np.inf), best.cut)))
+    return (NO_CUT, 0, gain) if cut < 0 else (np.int64(columns[cut // SLOTS]), cut % SLOTS, gain)
