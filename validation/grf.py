@@ -9,9 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-INSTALL = (
-    "micromamba create -p DIR -c conda-forge r-grf, then set FORWHOM_RSCRIPT=DIR/bin/Rscript"
-)
+INSTALL = "micromamba create -p DIR -c conda-forge r-grf, then set FORWHOM_RSCRIPT=DIR/bin/Rscript"
 
 
 class GrfUnavailable(RuntimeError):

@@ -6,6 +6,7 @@ import numpy as np
 
 from validation import grf, recordings
 from validation.forest_designs import COMPARISONS
+from validation.inference_designs import POWER_TRIALS, SAME_SCORES, SHAPES, priorities
 from validation.samples import accuracy
 
 _GRF_NAMES = {"prune_leaves": "honesty_prune_leaves"}
@@ -26,9 +27,27 @@ def forest_accuracy(comparison):
     return rows
 
 
+def calibration_p_values(recipe):
+    return [
+        round(grf.run_on("calibration", recipe.draw(replicate), replicate)["p_value"][0], 5)
+        for replicate in range(POWER_TRIALS)
+    ]
+
+
+def inference(recipe):
+    """grf's predictions on one trial, and all that it infers from them."""
+    sample = recipe.draw(0)
+    result = grf.run_on("inference", sample, 0, priorities=priorities(recipe, sample))
+    return {name: values.tolist() for name, values in result.items()}
+
+
 def main():
+    for name, recipe in SAME_SCORES.items():
+        recordings.record("inference", name, partial(inference, recipe))
     for name, comparison in COMPARISONS.items():
         recordings.record("forest", name, partial(forest_accuracy, comparison))
+    for name, recipe in SHAPES.items():
+        recordings.record("power", name, partial(calibration_p_values, recipe))
 
 
 if __name__ == "__main__":

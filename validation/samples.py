@@ -45,6 +45,9 @@ def constant(value):
     return lambda X: np.full(len(X), float(value))
 
 
+_EVEN_ODDS = constant(0.5)
+
+
 @dataclass(frozen=True)
 class Sample:
     X: np.ndarray
@@ -72,7 +75,7 @@ class Recipe:
     effect: Callable
     baseline: Callable = lambda X: X[:, 0] + 0.5 * X[:, -1]
     covariates: Callable = normal
-    propensity: Callable = constant(0.5)
+    propensity: Callable = _EVEN_ODDS
     noise: Callable = lambda rng, X, treatment: rng.standard_normal(len(X))
     binary: bool = False
     missing: float = 0.0

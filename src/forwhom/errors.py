@@ -37,7 +37,11 @@ def require_choice(option: str, value: object, choices: Iterable[object]) -> Non
 
 
 def require_count(option: str, value: object, least: int, most: int = 10**6) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
         raise ForwhomError(
             f"{option} is {value!r}, but must be a whole number from {least} to {most:,}."
         )

@@ -43,7 +43,7 @@ def upper_tail(statistic: Any, degrees_of_freedom: Any = np.inf) -> Any:
     return special.stdtr(degrees_of_freedom, -statistic)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Interval:
     """An estimate, its 95% interval, and its p-value against zero."""
 

@@ -11,12 +11,13 @@ from forwhom.data.encoding import Encoding
 
 @dataclass(frozen=True)
 class Terms:
-    """An intercept, each column with its mean in the gaps, and a marker of each covariate's gaps."""
+    """An intercept, each column with its mean in the gaps, and markers of the covariates' gaps."""
 
     center: Floats
     scale: Floats
     gapped: Integers  # the first column of each covariate with missing values
     names: list[str]
+    covariates: list[str | None]  # that each term belongs to
 
     @classmethod
     def learn(cls, X: Floats, encoding: Encoding) -> Self:
@@ -30,7 +31,8 @@ class Terms:
         gapped = np.flatnonzero(missing.any(axis=0) & (np.diff(encoding.owner, prepend=-1) != 0))
         markers = [f"{encoding.names[owner]} is missing" for owner in encoding.owner[gapped]]
         names = ["intercept", *encoding.column_names, *markers]
-        return cls(anchor + mean, np.where(scale > 0, scale, 1), gapped, names)
+        owners = [encoding.names[owner] for owner in (*encoding.owner, *encoding.owner[gapped])]
+        return cls(anchor + mean, np.where(scale > 0, scale, 1), gapped, names, [None, *owners])
 
     def expand(self, X: Floats) -> Floats:
         terms = np.ones((len(X), len(self.names)))
@@ -40,3 +42,9 @@ class Terms:
         standard[missing] = 0
         terms[:, 1 + X.shape[1] :] = missing[:, self.gapped]
         return terms
+
+
+def mid_quantiles(values: Floats) -> Floats:
+    """Each value's rank as a share between 0 and 1. Ties share their middle rank."""
+    _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - counts / 2)[position] / len(values))

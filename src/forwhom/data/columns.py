@@ -124,10 +124,13 @@ def _parse(cells: "pd.Series[Any]", required: bool) -> Floats | None:
         return None
     with_comma = present[present.str.contains(",", regex=False)]
     if len(with_comma):
-        if with_comma.str.fullmatch(_THOUSANDS).all() or present.str.contains(".", regex=False).any():
+        if (
+            with_comma.str.fullmatch(_THOUSANDS).all()
+            or present.str.contains(".", regex=False).any()
+        ):
             raise ForwhomError(
-                f"In column {cells.name!r}, the comma of {quote(with_comma.unique(), 3)} could mark "
-                "decimals or thousands. Save the numbers with a decimal point and no separator."
+                f"In column {cells.name!r}, the comma of {quote(with_comma.unique(), 3)} could "
+                "mark decimals or thousands. Save them with a decimal point and no separator."
             )
         text = text.str.replace(",", ".", regex=False)
     return np.asarray(text.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan))
@@ -139,7 +142,9 @@ def _is_measurement(present: "pd.Series[Any]", numeric: "pd.Series[Any]", name: 
         raise _date_error(name)
     if numeric.mean() > 0.5:
         return True
-    return bool(present.str.fullmatch(_MEASUREMENT).mean() > 0.5 and present.nunique() > _FEW_LEVELS)
+    return bool(
+        present.str.fullmatch(_MEASUREMENT).mean() > 0.5 and present.nunique() > _FEW_LEVELS
+    )
 
 
 def _date_error(name: object) -> ForwhomError:

@@ -13,11 +13,12 @@ from forwhom.arrays import Floats, Integers
 from forwhom.data import columns
 from forwhom.data.columns import Labels
 from forwhom.data.reading import as_frame, is_table
-from forwhom.errors import ForwhomError, ForwhomWarning, quote
+from forwhom.errors import ForwhomError, ForwhomWarning, quote, suggest
 
 SMALLEST_GROUP = 5  # rarer levels are pooled, and no smaller group is ever shown on its own
 MOST_LEVELS = 1000
 MOST_COLUMNS = 20_000
+POOLED = "(rare levels)"
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Category:
         return max(len(self.marked), 1)
 
     def encode(self, name: str, labels: Labels) -> Floats:
-        known = {columns.key_of(level): n for n, level in enumerate(self.marked + self.unmarked)}
+        levels = (*self.marked, *self.unmarked, POOLED)
+        known = {columns.key_of(level): position for position, level in enumerate(levels)}
         table = np.full((len(labels.levels) + 1, self.width), np.nan)
         unseen = []
         for code in np.unique(labels.codes[labels.codes >= 0]):
@@ -63,6 +65,13 @@ class Category:
                 stacklevel=2,
             )
         return table[labels.codes]
+
+    def decode(self, block: Floats) -> "pd.Categorical[Any]":
+        unmarked = self.unmarked[0] if len(self.unmarked) == 1 else POOLED
+        codes = np.where(block.any(axis=1), 1 + block.argmax(axis=1), 0)
+        codes[np.isnan(block[:, 0])] = -1
+        levels = pd.Index([unmarked, *self.marked])
+        return pd.Categorical.from_codes(codes, levels).remove_unused_categories()
 
 
 @dataclass(frozen=True)
@@ -109,8 +118,14 @@ class Encoding:
         return named
 
     def columns_of(self, name: str) -> slice:
-        position = self.names.index(name)
+        if name not in self._positions:
+            raise ForwhomError(f"{name!r} is not a covariate. {suggest(name, self.names)}")
+        position = self._positions[name]
         return slice(*np.searchsorted(self.owner, [position, position + 1]).tolist())
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self.names)}
 
     def encode(self, new: Any) -> tuple[Floats, "pd.Index[Any]"]:
         """New patients' matrix and index: a table by column name, an array by position."""
@@ -125,6 +140,11 @@ class Encoding:
                 return require_finite_matrix(array, names), pd.RangeIndex(len(array))
             frame = pd.DataFrame(array, columns=names)
         return _side_by_side([self._encode(frame, name) for name in self.names]), frame.index
+
+    def decode(self, X: Floats, name: str) -> Any:
+        """One covariate's values: floats, or a categorical in which rare levels are pooled."""
+        block = X[:, self.columns_of(name)]
+        return self.categories[name].decode(block) if name in self.categories else block[:, 0]
 
     def _encode(self, frame: pd.DataFrame, name: str) -> Floats:
         cells = columns.column(frame, name, "covariates")
@@ -155,7 +175,7 @@ def as_matrix(values: Any) -> np.ndarray[Any, Any]:
 
 
 def require_finite_matrix(X: Floats, names: Sequence[str]) -> Floats:
-    for position in np.flatnonzero((np.abs(X) > 1e100).any(axis=0)):
+    for position in np.flatnonzero((np.abs(X) > 1e100).any(axis=0)).tolist():
         columns.require_finite(X[:, position], names[position])
     return X
 

@@ -39,7 +39,7 @@ def as_frame(data: Any) -> pd.DataFrame:
 
 
 def read_text_table(path: Path) -> pd.DataFrame:
-    """Every cell of a delimited file as text, indexed by row from 1, less the empty rows."""
+    """Every cell of a delimited file as text, less the empty rows."""
     import clevercsv
     import pyarrow
     import pyarrow.csv
@@ -72,9 +72,7 @@ def read_text_table(path: Path) -> pd.DataFrame:
             f"Mend or remove this row: {error}"
         ) from error
     frame: pd.DataFrame = table.to_pandas().apply(lambda cells: cells.str.strip())
-    frame = frame.set_axis(header, axis="columns").set_axis(
-        pd.RangeIndex(1, len(frame) + 1, name="row")
-    )
+    frame = frame.set_axis(header, axis="columns")
     return frame[(frame != "").any(axis="columns")]
 
 

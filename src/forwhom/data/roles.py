@@ -114,7 +114,7 @@ def read_propensity(cells: "pd.Series[Any]") -> Floats:
 
 
 def read_identifiers(cells: "pd.Series[Any]", *, clustered: bool) -> "pd.Index[Any]":
-    identifiers = pd.Index(cells)
+    identifiers: pd.Index[Any] = pd.Index(cells)
     if identifiers.has_duplicates and not clustered:
         raise ForwhomError(
             f"The identifier {cells.name!r} repeats in {identifiers.duplicated().sum():,} rows, "

@@ -1,7 +1,9 @@
 """The one place where input is checked and encoded."""
 
+import os
 from collections.abc import Sequence
 from numbers import Real
+from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -50,6 +52,7 @@ class Trial:
     unit: Integers  # each row's cluster, or the row itself, numbered from 0
     propensity: Floats | None  # None if it must be estimated
     index: "pd.Index[Any]"
+    path: Path | None  # the file that it was read from
     encoding: Encoding
     outcome_name: str
     treatment_name: str
@@ -98,6 +101,7 @@ class Trial:
             randomized=randomized,
             propensity=propensity,
             categorical=categorical,
+            path=Path(data) if isinstance(data, str | os.PathLike) else None,
         )
 
     @classmethod
@@ -159,6 +163,7 @@ class Trial:
         propensity: object,
         categorical: Sequence[str] | str,
         named_by_user: bool = True,
+        path: Path | None = None,
     ) -> None:
         require_choice("better", better, ("higher", "lower", None))
         require_choice("randomized", randomized, (True, False))
@@ -193,6 +198,7 @@ class Trial:
             unit=roles.read_clusters(cells["cluster"]) if "cluster" in cells else np.arange(count),
             propensity=chance,
             index=index,
+            path=path,
             encoding=encoding,
             event=outcome.event,
             better=better,
@@ -258,6 +264,27 @@ class Trial:
         audit.refuse_unusable(part)
         return part
 
+    def patients(self) -> pd.DataFrame:
+        """The covariates as a table, which any model takes as new patients."""
+        values = {name: self.encoding.decode(self.X, name) for name in self.covariates}
+        return pd.DataFrame(values, index=self.index)
+
+    @property
+    def effect_label(self) -> str:
+        """What an effect is, for an axis or a heading."""
+        measure = f"the risk of {self.event_label}" if self.binary else self.outcome_name
+        return f"Effect on {measure} ({self.arm_label(1)} minus {self.arm_label(0)})"
+
+    @property
+    def event_label(self) -> str:
+        return self.outcome_name if self.event == "1" else f"{self.outcome_name} = {self.event}"
+
+    def arm_label(self, code: int) -> str:
+        """An arm's level, with the column's name if the level says little by itself."""
+        level = self.arms[code]
+        terse = len(level) < 4 or level.lower() in ("true", "false")
+        return f"{self.treatment_name} = {level}" if terse else level
+
     @property
     def covariates(self) -> tuple[str, ...]:
         return self.encoding.names
@@ -271,6 +298,10 @@ class Trial:
     @property
     def binary(self) -> bool:
         return self.event is not None
+
+    @property
+    def known_allocation(self) -> bool:
+        return self.randomized or self.propensity is not None
 
     @property
     def clustered(self) -> bool:
@@ -314,17 +345,21 @@ class Trial:
             f"Trial of {len(self):,} patients, outcome {self.outcome_name!r}",
             "Arms, control first: " + ", ".join(f"{arm} ({size:,})" for arm, size in sizes),
             f"Covariates: {quote(self.covariates, 12)}",
-            f"Propensity: {'estimated' if self.propensity is None and not self.randomized else 'known'}",
+            f"Propensity: {'known' if self.known_allocation else 'estimated'}",
         ]
         return "\n".join(lines + self.warnings)
 
 
-def require_two_arms(trial: object) -> None:
+def require_trial(trial: object) -> None:
     if not isinstance(trial, Trial):
         raise ForwhomError(
             f"Expected a Trial, not a {type(trial).__name__}. Make one with fw.Trial(data, ...) "
             "or fw.Trial.from_arrays(X, y, treatment)."
         )
+
+
+def require_two_arms(trial: Trial) -> None:
+    require_trial(trial)
     if len(trial.arms) > 2:
         raise ForwhomError(
             f"{trial.treatment_name!r} has {len(trial.arms)} arms, and an effect compares two. "

@@ -33,12 +33,12 @@ class _LinearEffect(Estimator):
         counted = trial.weights > 0
         arms = [terms[counted & (trial.arm == arm)] for arm in (0, 1)]
         smaller = int(len(arms[1]) < len(arms[0]))
-        _require_patients(np.count_nonzero(np.ptp(terms, axis=0)) // 2, trial, smaller, arms)
+        _require_patients(int(np.ptp(terms, axis=0).astype(bool).sum()) // 2, trial, smaller, arms)
         distinct = in_both = independent_columns(*arms)
         if not in_both.all():
             distinct = independent_columns(terms[counted])
             in_both = distinct & in_both
-        _require_patients(np.count_nonzero(distinct), trial, smaller, arms)
+        _require_patients(int(distinct.sum()), trial, smaller, arms)
         if (distinct != in_both).any():
             warnings.warn(
                 f"The effect is taken not to vary with "

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from forwhom.arrays import Floats, Integers
-from forwhom.kernels.compiling import helper, kernel
+from forwhom.kernels.compiling import helper, kernel, signed, unsigned
 
 SLOTS = 16
 INNER_SLOTS = SLOTS - 2  # the first and last hold what lies outside the range, or is missing
@@ -32,16 +32,16 @@ def count_slots(span: Range) -> int:
 def slot_of(code: int, span: Range) -> int:
     # In floats, which clamp without a branch. The half keeps rounding off the slots' borders.
     width, slots = max(span.high - span.low + 1, 1), count_slots(span)
-    position = np.float64(code) * (slots / width) + (1 + (0.5 - span.low * slots) / width)
+    position = code * (slots / width) + (1 + (0.5 - span.low * slots) / width)
     position = position if position > 0.5 else 0.5
-    return np.int32(position if position < slots + 1.5 else slots + 1.5)
+    return signed(position if position < slots + 1.5 else slots + 1.5)
 
 
 @helper
 def last_code(slot: int, span: Range) -> int:
     """The highest code in an inner slot; for slot 0, the code below the range."""
     width, slots = max(span.high - span.low + 1, 1), count_slots(span)
-    return span.low - 1 + np.int64(np.ceil(min(max(slot, 0), slots) * width / slots))
+    return span.low - 1 + signed(np.ceil(min(max(slot, 0), slots) * width / slots))
 
 
 @kernel
@@ -55,13 +55,13 @@ def find_edges(ordered: Floats, edges: Floats, levels: Integers) -> None:
         values, distinct = ordered[column], 1
         for row in range(1, len(values)):
             value = values[row]
-            is_new = value > values[np.uint64(distinct - 1)]
-            values[np.uint64(distinct)] = value
+            is_new = value > values[unsigned(distinct - 1)]
+            values[unsigned(distinct)] = value
             distinct += is_new
         levels[column] = kept = min(distinct, edges.shape[1])
         stride = distinct / kept
         for edge in range(kept):
-            edges[column, edge] = values[np.uint64((edge + 1) * stride - 0.5)]
+            edges[column, edge] = values[unsigned((edge + 1) * stride - 0.5)]
 
 
 @kernel

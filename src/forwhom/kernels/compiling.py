@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 
 from forwhom import progress
@@ -18,6 +19,11 @@ _DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 # Kernels allocate nothing, so they can do without Numba's reference counts, which would cost
 # an atomic operation for every array in every call.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+# Numba checks each signed index for being negative, and adds mixed signs as floats.
+signed = cast(Callable[[Any], int], np.int64)
+unsigned = cast(Callable[[Any], int], np.uint64)
 
 
 def kernel(function: Function) -> Function:
@@ -33,7 +39,7 @@ def helper(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-class _CompileNotice(event.Listener):
+class _CompileNotice(event.Listener):  # type: ignore[misc]
     def on_start(self, happening: Any) -> None:
         if happening.data["dispatcher"].py_func.__module__.startswith(__package__):
             progress.listener().notice("Compiling for this machine, first run only")

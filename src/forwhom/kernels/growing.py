@@ -2,12 +2,10 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from forwhom.arrays import Floats, Integers
 from forwhom.kernels import lanes
 from forwhom.kernels.binning import Range
-from forwhom.kernels.compiling import helper, kernel
+from forwhom.kernels.compiling import helper, kernel, signed, unsigned
 from forwhom.kernels.layout import NEVER_EXCEEDED, Predictors, Rules, Scratch, Trees, Units
 from forwhom.kernels.relabeling import relabel, summarize_leaf
 from forwhom.kernels.sampling import draw_units, gather_rows, reset_slots
@@ -46,13 +44,13 @@ def _task_at(pending: Integers, position: int) -> Task:
 @helper
 def _partition(codes: Integers, source: Integers, rows: Integers, threshold: int) -> int:
     """Move the rows that go left to the front, without a branch, and count them."""
-    lefts = np.uint64(0)
+    lefts = unsigned(0)
     for position in range(len(rows)):
         row = rows[position]
         rows[position] = rows[lefts]
         rows[lefts] = row
-        lefts += np.uint64(codes[source[row]] <= threshold)
-    return np.int64(lefts)
+        lefts += unsigned(codes[source[row]] <= threshold)
+    return signed(lefts)
 
 
 @helper
@@ -71,7 +69,7 @@ def _choose_split(
         step[0], step[1], step[2] = task.column, task.low, task.high
         # After any split on a column with two values, no cut is left in it.
         if predictors.levels[task.column] > 2 or predictors.twin[task.column] != task.column:
-            span, twin = Range(task.low, task.high), np.int64(predictors.twin[task.column])
+            span, twin = Range(task.low, task.high), signed(predictors.twin[task.column])
             for copy in range(1 + (twin != task.column)):
                 spread_over_slots(predictors, rows, twin if copy else task.column, span, scratch)
     return find_split(predictors, rows, task.steps, node, rules, scratch)
@@ -118,7 +116,10 @@ def _grow_tree(
         codes = predictors.codes[column]
         cut = start + _partition(codes, scratch.source, rows, threshold)
         held_cut = held_start + _partition(codes, scratch.source, held, threshold)
-        keep_left, keep_right = held_cut > held_start or not pruned, held_cut < held_end or not pruned
+        keep_left, keep_right = (
+            held_cut > held_start or not pruned,
+            held_cut < held_end or not pruned,
+        )
         left = right = number
         if keep_left and keep_right:
             trees.column[here], trees.threshold[here] = column, threshold
@@ -127,10 +128,14 @@ def _grow_tree(
         low, high = range_at(predictors, scratch.path, task.steps, column)
         steps = task.steps + 1
         if keep_right:
-            task = Task(right, depth, cut, end, held_cut, held_end, steps, column, threshold + 1, high)
+            task = Task(
+                right, depth, cut, end, held_cut, held_end, steps, column, threshold + 1, high
+            )
             waiting = _push(pending, waiting, task)
         if keep_left:
-            task = Task(left, depth, start, cut, held_start, held_cut, steps, column, low, threshold)
+            task = Task(
+                left, depth, start, cut, held_start, held_cut, steps, column, low, threshold
+            )
             waiting = _push(pending, waiting, task)
     return nodes, leaves
 

@@ -9,11 +9,13 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba import extending, types
+from numba.extending import models, overload, register_model
 
 WIDTH = 8
 Lanes = Any  # what kernels annotate with: the type exists only in compiled code
+
+intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _HALF_VECTOR = ir.VectorType(ir.FloatType(), WIDTH // 2)

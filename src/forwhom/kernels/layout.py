@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from forwhom.arrays import Flags, Floats, Integers
+from forwhom.arrays import Floats, Integers
 
 # Lanes of an observation with weight g, outcome y and treatment w: g, gy, gw, gwy, gww, 1, y, w.
 # A leaf holds their means over its rows, or zeros if it abstains; so VOTES counts trees.

@@ -4,7 +4,7 @@ import numpy as np
 
 from forwhom.arrays import Floats, Integers
 from forwhom.kernels import lanes
-from forwhom.kernels.compiling import helper, kernel
+from forwhom.kernels.compiling import helper, kernel, unsigned
 from forwhom.kernels.layout import NEVER_EXCEEDED, VOTES, Trees
 
 ROW_GROUP = 16  # rows that descend together; a block is padded to a multiple of this
@@ -39,7 +39,7 @@ def _descend(codes: Integers, trees: Trees, first: int, at: Integers) -> None:
         while moved:
             moved = False
             for member in range(ROW_GROUP):
-                row = np.uint64(start + member)
+                row = unsigned(start + member)
                 node = at[row]
                 at[row] = left_child[node] + (codes[column[node], row] > threshold[node])
                 moved |= at[row] != node
@@ -106,7 +106,7 @@ def _add_group(
         gradient = lanes.load(gradients, row)
         votes, summed, squared = np.float32(1), np.float32(0), np.float32(0)
         for member in range(size):
-            leaf = leaves[np.uint64(first + member), row]
+            leaf = leaves[unsigned(first + member), row]
             influence = lanes.total(lanes.load(moments, leaf) * gradient)
             votes *= moments[leaf, VOTES]
             summed += influence

@@ -10,7 +10,7 @@ import numpy as np
 from forwhom.arrays import Floats, Integers
 from forwhom.kernels import lanes
 from forwhom.kernels.binning import INNER_SLOTS, SLOTS
-from forwhom.kernels.compiling import helper
+from forwhom.kernels.compiling import helper, signed, unsigned
 from forwhom.kernels.lanes import WIDTH, Lanes, lane, minimum, splat, where_less
 from forwhom.kernels.layout import Rules, Scratch
 from forwhom.kernels.relabeling import HIGH, LOW, MASS, RESPONSE, SHIFT, SPREAD, Node
@@ -36,7 +36,7 @@ def _fill(rows: Integers, columns: Integers, width: int, scratch: Scratch) -> No
     for position in range(len(rows)):
         slots, label = scratch.slots[rows[position]], lanes.load(scratch.labels, position)
         for member in range(width):
-            cell = np.uint64(slots[batch[member]] * WIDTH + member)
+            cell = unsigned(slots[batch[member]] * WIDTH + member)
             lanes.store(histograms, cell, lanes.load(histograms, cell) + label)
 
 
@@ -81,7 +81,7 @@ def _scan(histograms: Floats, used: int, first: int, node: Node, rules: Rules, b
 def best_cut(
     rows: Integers, count: int, levels: Integers, node: Node, rules: Rules, scratch: Scratch
 ) -> tuple[int, int, float]:
-    """Among the first `count` candidates: the best column or NO_CUT, its last left slot, its gain."""
+    """The best of `count` candidates: its column or NO_CUT, its last left slot and its gain."""
     columns = scratch.candidates[0]
     for spare in range(WIDTH):
         columns[count + spare] = columns[count - 1]
@@ -102,5 +102,5 @@ def best_cut(
             most = max(most, levels[batch[member]])
         best = _scan(scratch.histograms, min(most, INNER_SLOTS) + 2, first, node, rules, best)
     gain = -lanes.least(splat(0) - best.gain)
-    cut = np.int64(lanes.least(where_less(best.gain, splat(gain), splat(np.inf), best.cut)))
-    return (NO_CUT, 0, gain) if cut < 0 else (np.int64(columns[cut // SLOTS]), cut % SLOTS, gain)
+    cut = signed(lanes.least(where_less(best.gain, splat(gain), splat(np.inf), best.cut)))
+    return (NO_CUT, 0, gain) if cut < 0 else (signed(columns[cut // SLOTS]), cut % SLOTS, gain)

@@ -4,7 +4,7 @@ import numpy as np
 
 from forwhom.arrays import Integers
 from forwhom.kernels.binning import INNER_SLOTS, Range, last_code, slot_of
-from forwhom.kernels.compiling import helper
+from forwhom.kernels.compiling import helper, signed, unsigned
 from forwhom.kernels.layout import Predictors, Rules, Scratch
 from forwhom.kernels.random import draw_below, shuffle_front
 from forwhom.kernels.relabeling import Node
@@ -23,7 +23,7 @@ def spread_over_slots(
     codes = predictors.codes[column]
     for position in range(len(rows)):
         row = rows[position]
-        scratch.slots[row, np.uint64(column)] = slot_of(codes[scratch.source[row]], span)
+        scratch.slots[row, unsigned(column)] = slot_of(codes[scratch.source[row]], span)
 
 
 @helper
@@ -45,7 +45,7 @@ def _draw_candidates(predictors: Predictors, rules: Rules, scratch: Scratch) -> 
     drawn = rules.candidate_counts[draw_below(scratch.random, len(rules.candidate_counts))]
     shuffle_front(scratch.random, scratch.bundles, drawn)
     wide, narrow = scratch.candidates[0], scratch.candidates[1]
-    wides = narrows = np.uint64(0)
+    wides = narrows = unsigned(0)
     for position in range(drawn):
         bundle = scratch.bundles[position]
         column, end = predictors.bundle_starts[bundle], predictors.bundle_starts[bundle + 1]
@@ -53,13 +53,13 @@ def _draw_candidates(predictors: Predictors, rules: Rules, scratch: Scratch) -> 
             column = np.uint32(column + draw_below(scratch.random, end - column))
         twin, is_narrow = predictors.twin[column], predictors.levels[column] <= _FEW_LEVELS
         wide[wides] = narrow[narrows] = column
-        wide[wides + np.uint64(1)] = narrow[narrows + np.uint64(1)] = twin
+        wide[wides + unsigned(1)] = narrow[narrows + unsigned(1)] = twin
         listed = 1 + (twin != column)
-        narrows += np.uint64(listed * is_narrow)
-        wides += np.uint64(listed * (not is_narrow))
+        narrows += unsigned(listed * is_narrow)
+        wides += unsigned(listed * (not is_narrow))
     for position in range(narrows):
         wide[wides + position] = narrow[position]
-    return np.int64(wides + narrows)
+    return signed(wides + narrows)
 
 
 @helper

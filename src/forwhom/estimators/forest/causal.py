@@ -84,18 +84,17 @@ class CausalForest(Estimator):
                 self.tuning_ = tune(training, outcome, treatment, settings, seed)
                 settings = replace(settings, **self.tuning_.settings)
             self._forest = Forest.fit(training, outcome, treatment, settings, seed)
-        self._bins, self._codes, self._units = training.bins, training.codes, training.unit_of_row
+        self._training = training
 
     def split_importance(self) -> "pd.Series[float]":
         """Each covariate's share of the splits in the top four levels, weighted by depth**-2.
 
         It favours covariates with many values and is no test: see `fw.variable_importance`.
         """
-        encoding = self.trial_.encoding
-        by_column = self._forest.split_importance(len(self._codes))
-        owner = encoding.owner[self._bins.origin]
-        shares = np.bincount(owner, by_column, len(encoding.names))
-        return pd.Series(shares, pd.Index(encoding.names, name="covariate"), name="importance")
+        covariates = pd.Index(self.trial_.covariates, name="covariate")
+        return pd.Series(
+            self._forest.split_importance(self._training.owner), covariates, name="importance"
+        )
 
     def _estimate(self, X: Floats | None) -> Floats:
         with threads.using(self.n_jobs):
@@ -107,7 +106,8 @@ class CausalForest(Estimator):
         return _require_answers(estimate), np.sqrt(_require_answers(variance))
 
     def _coded(self, X: Floats | None) -> tuple[Integers, ...]:
-        return (self._codes, self._units) if X is None else (self._bins.code(X),)
+        training = self._training
+        return (training.codes, training.unit_of_row) if X is None else (training.bins.code(X),)
 
     def _settings(self) -> Settings:
         require_count("n_trees", self.n_trees, 1)

@@ -87,15 +87,16 @@ class Forest:
         trees = np.where(sums[0] > (5 if self.causal else 1), sums[0], np.nan)
         return np.asarray(self.scale**2 * (residual**2 - sums[2] / (trees * (trees - 1))))
 
-    def split_importance(self, columns: int) -> Floats:
-        """Each coded column's share of the splits near the root, weighted by depth**-2."""
+    def split_importance(self, owner: Integers) -> Floats:
+        """For each covariate, given each coded column's `owner`: its share of the top splits."""
         trees = self.trees
         nodes = roots = np.cumsum(trees.node_counts) - trees.node_counts
-        shares = np.zeros((IMPORTANCE_DEPTH, columns))
+        shares = np.zeros((IMPORTANCE_DEPTH, owner.max() + 1))
         for depth in range(IMPORTANCE_DEPTH):
             splits = trees.threshold[nodes] != NEVER_EXCEEDED
             nodes, roots = nodes[splits], roots[splits]
-            shares[depth] = np.bincount(trees.column[nodes], minlength=columns) / max(len(nodes), 1)
+            counts = np.bincount(owner[trees.column[nodes]], minlength=shares.shape[1])
+            shares[depth] = counts / max(len(nodes), 1)
             left = roots + trees.left_child[nodes]
             nodes, roots = np.concatenate([left, left + 1]), np.tile(roots, 2)
         weights = np.arange(1.0, IMPORTANCE_DEPTH + 1) ** -2

@@ -24,6 +24,7 @@ class Training:
     units: Units
     unit_of_row: Integers
     weights: Floats
+    owner: Integers  # each coded column's covariate
 
     @classmethod
     def of(cls, trial: Trial, *, equalize_clusters: bool = False) -> Self:
@@ -36,8 +37,8 @@ class Training:
             np.argsort(trial.unit, kind="stable").astype(np.uint32),
             int(sizes.min() if equalize_clusters else sizes.max()),
         )
-        predictors = _predictors(trial, bins)
-        return cls(bins, predictors, units, trial.unit.astype(np.uint32), trial.weights)
+        predictors, owner = _predictors(trial, bins), trial.encoding.owner[bins.origin]
+        return cls(bins, predictors, units, trial.unit.astype(np.uint32), trial.weights, owner)
 
     @property
     def codes(self) -> Integers:

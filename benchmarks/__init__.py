@@ -1,0 +1,1 @@
+"""Time forwhom beside its peers: python -m benchmarks"""

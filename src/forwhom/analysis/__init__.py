@@ -1,0 +1,1 @@
+"""The main job: a Trial in, an Analysis out."""

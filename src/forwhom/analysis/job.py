@@ -1,0 +1,129 @@
+"""Run every analysis on a trial, and hand over the results."""
+
+import html
+import os
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+import forwhom
+from forwhom import progress, seeds, threads
+from forwhom.data.trial import Trial, require_trial
+from forwhom.errors import ForwhomWarning, require_choice
+from forwhom.inference.average import Target
+from forwhom.inference.findings import Findings, investigate
+from forwhom.report import folder, formats
+from forwhom.report.numbers import contrast_numbers, patient_effects
+from forwhom.report.tables import analysis_set
+from forwhom.report.trial_report import trial_page
+from forwhom.report.verdict import verdict
+from forwhom.results import Result
+
+MAIN_FILES = ("report.html", "results.json", "confidential/effects.csv")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Analysis(Result):
+    """`contrasts` has the findings for each arm against the control."""
+
+    trial: Trial
+    contrasts: list[Findings]
+    warnings: list[str]
+    seed: int
+    note: str | None
+
+    @property
+    def title(self) -> str:
+        return "; ".join(verdict(findings).headline for findings in self.contrasts)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per contrast: the average effect, the global test and the modifiers."""
+        rows = [
+            {"treated": findings.trial.arms[1], "control": findings.trial.arms[0]}
+            | findings.average_effect.interval()
+            | {"p_heterogeneity": findings.p_heterogeneity}
+            | {"modifiers": ", ".join(findings.importance.modifiers)}
+            for findings in self.contrasts
+        ]
+        return pd.DataFrame(rows).set_index(["treated", "control"])
+
+    def to_dict(self) -> dict[str, Any]:
+        """What results.json holds."""
+        trial = self.trial
+        return {
+            "forwhom": forwhom.__version__,
+            "note": self.note,
+            "seed": self.seed,
+            "outcome": trial.outcome_name,
+            "event": trial.event,
+            "better": trial.better,
+            "treatment": trial.treatment_name,
+            "covariates": list(trial.covariates),
+            "n_clusters": trial.n_units if trial.clustered else None,
+            "n_analyzed": len(trial),
+            "n_excluded": trial.n_excluded,
+            "arms": analysis_set(trial).to_dict("records"),
+            "warnings": self.warnings,
+            "contrasts": [contrast_numbers(findings) for findings in self.contrasts],
+        }
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write the report, its numbers, figures and tables, and the per-patient effects."""
+        progress.listener().stage("Writing the report")
+        files = trial_page(self.trial, self.contrasts, self.warnings, self.seed, self.note).files()
+        files["results.json"] = formats.to_json(self.to_dict())
+        if effects := [patient_effects(f) for f in self.contrasts if f.effects is not None]:
+            files["confidential/effects.csv"] = formats.to_csv(pd.concat(effects))
+        folder.write(Path(path), files)
+        return Path(path)
+
+    def _paragraphs(self) -> list[str]:
+        summaries = [verdict(findings) for findings in self.contrasts]
+        lines = [line for each in summaries for line in (f"{each.headline}.", *each.sentences)]
+        return [*filter(None, [self.note]), *lines, *(f"Take care: {w}" for w in self.warnings)]
+
+    def __repr__(self) -> str:
+        return "\n\n".join(self._paragraphs())
+
+    def _repr_html_(self) -> str:
+        return "".join(f"<p>{html.escape(paragraph)}</p>" for paragraph in self._paragraphs())
+
+
+def analyze(
+    trial: Trial,
+    *,
+    target: Target = "all",
+    note: str | None = None,
+    random_state: int | None = None,
+    n_jobs: int | None = None,
+) -> Analysis:
+    """For each arm against the control: the effect, whether it varies, with what, and for whom.
+
+    Args:
+        target: The population of the average effect; see `average_effect`.
+        note: A line for the top of the report.
+
+    Example:
+        >>> fw.analyze(trial).save("results")
+    """
+    require_trial(trial)
+    require_choice("target", target, get_args(Target))
+    seed = seeds.resolve(random_state)
+    pairs = [trial.contrast(arm) for arm in trial.arms[1:]]
+    contrasts, messages = [], trial.warnings
+    with threads.using(n_jobs), threadpool_limits(1):
+        for pair in pairs:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", ForwhomWarning)
+                contrasts.append(investigate(pair, target, len(pairs), seed))
+            arm = f"{pair.arm_label(1)}: " if len(pairs) > 1 else ""
+            for warning in caught:
+                if issubclass(warning.category, ForwhomWarning):
+                    messages.append(f"{arm}{warning.message}")
+                else:
+                    warnings.warn(warning.message, warning.category, stacklevel=2)
+    return Analysis(trial, contrasts, list(dict.fromkeys(messages)), seed, note)

@@ -1,0 +1,1 @@
+"""Parses flags and calls the library."""

@@ -1,0 +1,150 @@
+"""The `forwhom` command. It imports the numerical libraries only once a command runs."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import forwhom
+from forwhom.errors import ForwhomError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # they would print local variables, and so patients' data
+    rich_markup_mode=None,
+)
+
+
+def _option(kind: str, description: str) -> Any:
+    return typer.Option(metavar=kind, help=description)
+
+
+Out = Annotated[Path, _option("DIR", "The folder for the results.")]
+Seed = Annotated[int | None, _option("N", "The seed; the same seed gives the same numbers.")]
+Jobs = Annotated[int | None, _option("N", "Cores to use; by default all.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"forwhom {forwhom.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """For whom a treatment works, and how sure to be."""
+
+
+@app.command()
+def demo(out: Out = Path("forwhom-demo"), seed: Seed = None, jobs: Jobs = None) -> None:
+    """Analyze a simulated blood-pressure trial whose modifier is known."""
+    from forwhom.analysis.demo import NOTE, demo_trial
+
+    _run(demo_trial, out, note=NOTE, random_state=seed, n_jobs=jobs)
+
+
+@app.command()
+def analyze(
+    file: Annotated[Path, typer.Argument(help="A CSV or other delimited file, a row a patient.")],
+    outcome: Annotated[str, _option("COL", "The outcome: numbers, or two levels.")],
+    treatment: Annotated[str, _option("COL", "The arm of each patient.")],
+    covariates: Annotated[
+        list[str] | None,
+        _option("A,B,C*", "Baseline columns, as names or globs. Leave out to list the candidates."),
+    ] = None,
+    control: Annotated[
+        str | None, _option("LEVEL", "The control arm, unless it is 0, no, placebo or control.")
+    ] = None,
+    positive: Annotated[
+        str | None, _option("LEVEL", "The event, for a binary outcome not coded 0/1 or no/yes.")
+    ] = None,
+    better: Annotated[
+        Literal["higher", "lower"] | None,
+        typer.Option(help="Which direction of the outcome helps. A treatment rule needs it."),
+    ] = None,
+    randomized: Annotated[
+        bool, typer.Option("--randomized", help="Every patient had the same chance of each arm.")
+    ] = False,
+    propensity: Annotated[
+        str | None,
+        _option("P|COL", "The known chance of treatment. Without it or --randomized, estimated."),
+    ] = None,
+    target: Annotated[
+        Literal["all", "treated", "control", "overlap"],
+        typer.Option(help="The population of the average effect."),
+    ] = "all",
+    cluster: Annotated[str | None, _option("COL", "Groups of patients that are alike.")] = None,
+    weights: Annotated[str | None, _option("COL", "Sampling weights.")] = None,
+    id: Annotated[str | None, _option("COL", "The patient's identifier, for effects.csv.")] = None,
+    categorical: Annotated[
+        list[str] | None, _option("A,B", "Covariates whose numbers are categories.")
+    ] = None,
+    out: Out = Path("forwhom-results"),
+    seed: Seed = None,
+    jobs: Jobs = None,
+) -> None:
+    """Estimate a treatment's effect, test whether it varies, and write a report."""
+
+    def read() -> "forwhom.Trial":
+        return forwhom.Trial(
+            file,
+            outcome=outcome,
+            treatment=treatment,
+            covariates=_split(covariates),
+            control=control,
+            positive=positive,
+            better=better,
+            randomized=randomized,
+            propensity=_number_or_name(propensity),
+            cluster=cluster,
+            weights=weights,
+            id=id,
+            categorical=_split(categorical),
+        )
+
+    _run(read, out, target=target, random_state=seed, n_jobs=jobs)
+
+
+def _run(read: Callable[[], "forwhom.Trial"], out: Path, **options: Any) -> None:
+    from forwhom.analysis.job import MAIN_FILES
+    from forwhom.cli.display import showing_progress
+    from forwhom.report.folder import require_writable
+
+    require_writable(out, MAIN_FILES)
+    trial = read()
+    with showing_progress():
+        analysis = forwhom.analyze(trial, **options)
+        analysis.save(out)
+    width = min(shutil.get_terminal_size().columns, 100)
+    for paragraph in repr(analysis).split("\n\n"):
+        print(textwrap.fill(paragraph, width), end="\n\n")
+    print(f"Report: {out / 'report.html'}")
+
+
+def _split(lists: list[str] | None) -> list[str]:
+    return [name.strip() for names in lists or [] for name in names.split(",") if name.strip()]
+
+
+def _number_or_name(text: str | None) -> float | str | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app()
+    except ForwhomError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

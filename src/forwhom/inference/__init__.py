@@ -1,0 +1,1 @@
+"""Doubly robust scores, and all that is computed from them."""

@@ -1,0 +1,175 @@
+"""Every inference on one contrast, run in order."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import pandas as pd
+
+from forwhom import progress
+from forwhom.data.trial import Trial
+from forwhom.errors import ForwhomError, ForwhomWarning
+from forwhom.estimators.forest.causal import CausalForest
+from forwhom.estimators.forest.tuning import Tuning
+from forwhom.estimators.linear import LinearInteraction
+from forwhom.inference.average import (
+    POPULATIONS,
+    AverageEffect,
+    Target,
+    average_effect,
+    unadjusted_effect,
+)
+from forwhom.inference.curves import EffectCurve, effect_curve, has_curve
+from forwhom.inference.held_out import held_out
+from forwhom.inference.heterogeneity import HeterogeneityTest, heterogeneity_test
+from forwhom.inference.importance import LEVEL, VariableImportance, variable_importance
+from forwhom.inference.projection import (
+    Calibration,
+    Projection,
+    best_linear_projection,
+    calibration_test,
+)
+from forwhom.inference.ranking import Ranking, autoc, qini
+from forwhom.inference.rule import TreatmentRule, treatment_rule
+from forwhom.inference.scores import scores
+from forwhom.inference.subgroups import (
+    QuantileEffects,
+    SubgroupEffects,
+    effects_by_prediction,
+    effects_by_risk,
+    subgroup_effects,
+)
+
+_MOST_COVARIATES_PROJECTED = 30
+_MOST_CURVES = 6
+
+Step = TypeVar("Step")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Validation:
+    """The per-patient model, judged on sequential held-out folds."""
+
+    qini: Ranking
+    autoc: Ranking
+    versus_linear: Ranking | None
+    by_prediction: QuantileEffects
+    calibration: Calibration
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Findings:
+    """A part is None where the trial cannot support it; a warning then says why."""
+
+    trial: Trial
+    average_effect: AverageEffect
+    other_averages: list[AverageEffect]
+    heterogeneity: HeterogeneityTest
+    n_contrasts: int
+    by_risk: QuantileEffects
+    subgroups: SubgroupEffects
+    importance: VariableImportance
+    projection: Projection | None
+    n_projected: int
+    curves: list[EffectCurve]
+    model: CausalForest | None
+    effects: pd.DataFrame | None
+    validation: Validation | None
+    rule: TreatmentRule | None
+
+    @property
+    def p_heterogeneity(self) -> float:
+        """The global test's p-value, with Bonferroni's adjustment across the contrasts."""
+        return min(1.0, self.heterogeneity.p_value * self.n_contrasts)
+
+    @property
+    def heterogeneous(self) -> bool:
+        return self.p_heterogeneity < LEVEL
+
+    @property
+    def rule_holds(self) -> bool:
+        if self.rule is None or not self.rule.rule.exceptions:
+            return False
+        return self.heterogeneous and self.rule.p_value < LEVEL
+
+    @property
+    def tuning(self) -> Tuning | None:
+        return None if self.model is None else self.model.tuning_
+
+
+def investigate(trial: Trial, target: Target, n_contrasts: int, seed: int) -> Findings:
+    def stage(description: str) -> None:
+        arm = f"{trial.arm_label(1)}: " if n_contrasts > 1 else ""
+        progress.listener().stage(arm + description)
+
+    stage("Cross-fitting the scores")
+    scored = scores(trial, random_state=seed)
+    average = average_effect(scored, target=target)
+    others = [unadjusted_effect(scored)]
+    with warnings.catch_warnings(action="ignore", category=ForwhomWarning):
+        targets: list[Target] = [other for other in POPULATIONS if other != target]
+        others += [average_effect(scored, target=other) for other in targets]
+
+    stage("Testing for heterogeneity")
+    heterogeneity = heterogeneity_test(scored, random_state=seed)
+    importance = variable_importance(scored, random_state=seed)
+    ranked = list(importance.table.sort_values(["p_adjusted", "p_value"], kind="stable").index)
+    likeliest = set(ranked[: min(_MOST_COVARIATES_PROJECTED, len(trial) // 10)])
+    projected = [name for name in trial.covariates if name in likeliest]
+    curved = [name for name in ranked if name in importance.modifiers and has_curve(trial, name)]
+
+    stage("Tuning and growing the forest")
+    fitted = _optional("per-patient effects", lambda: _fit_forest(trial, seed))
+    stage("Validating on held-out patients")
+    return Findings(
+        trial=trial,
+        average_effect=average,
+        other_averages=others,
+        heterogeneity=heterogeneity,
+        n_contrasts=n_contrasts,
+        by_risk=effects_by_risk(scored),
+        subgroups=subgroup_effects(scored),
+        importance=importance,
+        projection=_optional("projection", lambda: best_linear_projection(scored, projected)),
+        n_projected=len(projected),
+        curves=[effect_curve(scored, name, random_state=seed) for name in curved[:_MOST_CURVES]],
+        model=fitted[0] if fitted else None,
+        effects=fitted[1] if fitted else None,
+        validation=_optional("held-out validation", lambda: _validate(trial, seed)),
+        rule=treatment_rule(scored, random_state=seed) if trial.better else None,
+    )
+
+
+def _fit_forest(trial: Trial, seed: int) -> tuple[CausalForest, pd.DataFrame]:
+    # The average effect has already warned of poor overlap.
+    with warnings.catch_warnings(action="ignore", category=ForwhomWarning):
+        model = CausalForest(tune=True, random_state=seed).fit(trial)
+    return model, model.effects()
+
+
+def _validate(trial: Trial, seed: int) -> Validation:
+    # Untuned: settings tuned on the whole trial would have seen the held-out patients.
+    forest = held_out(trial, CausalForest(random_state=seed), random_state=seed)
+    linear = _optional(
+        "comparison with a linear model",
+        lambda: held_out(trial, LinearInteraction(), random_state=seed),
+    )
+    seeking = trial.better or "higher"
+    return Validation(
+        qini=qini(trial, forest, seeking=seeking, random_state=seed),
+        autoc=autoc(trial, forest, seeking=seeking, random_state=seed),
+        versus_linear=None
+        if linear is None
+        else qini(trial, forest, versus=linear, seeking=seeking, random_state=seed),
+        by_prediction=effects_by_prediction(trial, forest, random_state=seed),
+        calibration=calibration_test(trial, forest, random_state=seed),
+    )
+
+
+def _optional(part: str, step: Callable[[], Step]) -> Step | None:
+    try:
+        return step()
+    except ForwhomError as error:
+        warnings.warn(f"The analysis has no {part}. {error}", ForwhomWarning, stacklevel=2)
+        return None

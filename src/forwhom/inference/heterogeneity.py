@@ -1,0 +1,186 @@
+"""One global test of whether the effect varies between patients."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from forwhom import plotting, seeds
+from forwhom.arrays import Flags, Floats
+from forwhom.data.trial import Trial
+from forwhom.inference.score_tests import ScoreTester, Tested, surprise, with_null
+from forwhom.inference.scores import Scores, scores
+from forwhom.inference.shapes import Shapes, covariate_shapes, normal_scores
+from forwhom.results import Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+SMALLEST_P = 1e-6  # the approximations behind the test say nothing finer
+
+# Each family's share of the test, fixed beforehand.
+FAMILIES = {
+    "Trend in one covariate": 0.22,
+    "Trends in two covariates": 0.10,
+    "Trends in many covariates": 0.16,
+    "Curve in one covariate": 0.14,
+    "Step in one covariate": 0.12,
+    "Subgroup of two covariates": 0.13,
+    "Product of two covariates": 0.06,
+    "Baseline risk": 0.07,
+}
+_ONE, _TWO, _MANY, _CURVE, _STEP, _SUBGROUP, _PRODUCT, _RISK = FAMILIES
+_DRAWS = 1000
+_TAIL_DRAWS = 30  # past the last of these, the p-value follows the statistic's known tail
+_MOST_PAIRED = 16  # covariates
+
+
+@dataclass(frozen=True, repr=False)
+class HeterogeneityTest(Result):
+    """`p_value` is the test. `families` says where it looked; their p-values are unadjusted."""
+
+    p_value: float
+    families: pd.DataFrame
+
+    @property
+    def title(self) -> str:
+        relation = "≤" if self.p_value <= SMALLEST_P else "="
+        return f"Test of a constant effect: p {relation} {self.p_value:.2g}"
+
+    def to_frame(self) -> pd.DataFrame:
+        overall = pd.DataFrame({"weight": 1.0, "p_value": self.p_value}, ["Global test"])
+        return pd.concat([overall, self.families]).rename_axis("test")
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        table = self.to_frame()
+        ax = plotting.styled(ax, "p-value (further right is stronger evidence)", height=3.2)
+        colours = [plotting.BLUE] + [plotting.GREY] * len(self.families)
+        ax.hlines(table.index, 1, table["p_value"], colours, linewidth=1)
+        ax.scatter(table["p_value"], table.index, color=colours)
+        plotting.draw_reference(ax.axvline, 0.05, "p = 0.05")
+        ax.set(xscale="log", xlim=(1.1, min(0.01, table["p_value"].min()) / 2))
+        ax.xaxis.set_major_formatter(lambda p, _: np.format_float_positional(p, 6, trim="-"))
+        ax.invert_yaxis()
+        plotting.legend(ax)
+        return ax
+
+
+def heterogeneity_test(
+    trial: Trial | Scores, *, random_state: int | None = None
+) -> HeterogeneityTest:
+    """Test whether every kind of patient has the same effect, on the outcome's own scale.
+
+    It combines score tests for trends, curves, steps, subgroups and baseline risk by the weighted
+    harmonic mean of their p-values, and finds that mean's null distribution by flipping the signs
+    of patients or clusters. The p-value is never below 1e-6.
+
+    Example:
+        >>> fw.heterogeneity_test(trial).p_value
+    """
+    scored = scores(trial, random_state=random_state)
+    tester = ScoreTester(scored)
+    signs = tester.signs(_DRAWS, seeds.generator(random_state, "heterogeneity"))
+    evidence = dict(_evidence(scored, tester, signs))
+    weights = pd.Series({family: FAMILIES[family] for family in FAMILIES if family in evidence})
+    weights /= weights.sum()
+    combined = np.sum([weights[family] * evidence[family] for family in weights.index], axis=0)
+    p_values = [_p_value(evidence[family]) for family in weights.index]
+    families = pd.DataFrame({"weight": weights, "p_value": p_values})
+    return HeterogeneityTest(_p_value(combined), families)
+
+
+def _p_value(evidence: Floats) -> float:
+    """For a mean of inverse p-values: the observed first, then its null draws."""
+    observed, null = float(evidence[0]), np.sort(evidence[1:])
+    as_large = np.count_nonzero(null >= observed * (1 - 1e-4))
+    if as_large >= _TAIL_DRAWS:
+        return float((1 + as_large) / (1 + len(null)))
+    anchor = (1 + len(null)) / (1 + _TAIL_DRAWS)
+    return max(1 / (anchor + observed - float(null[-_TAIL_DRAWS])), SMALLEST_P)
+
+
+def _evidence(scored: Scores, tester: ScoreTester, signs: Floats) -> Iterator[tuple[str, Floats]]:
+    """Each family's mean of inverse p-values, observed and under each null draw."""
+
+    def mean_surprise(tested: Tested) -> Floats:
+        return np.asarray(surprise(with_null(tested, signs)).mean(axis=0, dtype=float))
+
+    yield _RISK, mean_surprise(tester.test(normal_scores(scored.baseline_risk)[None]))
+    shapes = [each for each in covariate_shapes(scored.trial) if len(each.lines)]
+    if not shapes:
+        return
+    lines = [tester.test(each.lines) for each in shapes]
+    single = np.array([mean_surprise(tested) for tested in lines])
+    yield _ONE, single.mean(axis=0)
+    if curved := [position for position, each in enumerate(shapes) if len(each.bends)]:
+        bends = Tested.join([tester.test(shapes[position].bends) for position in curved])
+        trends = Tested.join([lines[position].take(slice(1)) for position in curved])
+        yield _CURVE, (mean_surprise(bends) + _two_at_once(trends, bends, signs).mean(axis=0)) / 2
+        steps = [mean_surprise(tester.test(shapes[position].steps)) for position in curved]
+        yield _STEP, np.mean(steps, axis=0)
+    if len(shapes) == 1:
+        return
+    yield _MANY, _sum_of_squares(Tested.join(lines), signs)
+
+    # Only the likeliest covariates are paired. The pairs left out count as no evidence, and the
+    # null draws are spared that loss, which errs on the safe side.
+    chosen = np.sort(np.argsort(-single[:, 0], kind="stable")[:_MOST_PAIRED])
+    share = np.ones(1 + signs.shape[1])
+    share[0] = len(chosen) * (len(chosen) - 1) / (len(shapes) * (len(shapes) - 1))
+    trends = Tested.join([lines[position].take(slice(1)) for position in chosen])
+    first, second = np.triu_indices(len(chosen), 1)
+    yield _TWO, share * _two_at_once(trends.take(first), trends.take(second), signs).mean(axis=0)
+    paired = [shapes[position] for position in chosen]
+    yield _PRODUCT, share * mean_surprise(Tested.join([tester.test(p) for p in _products(paired)]))
+    subgroups = Tested.join([tester.test(flags) for flags in _subgroups(paired)])
+    if len(subgroups.z):
+        yield _SUBGROUP, share * mean_surprise(subgroups)
+
+
+def _two_at_once(first: Tested, second: Tested, signs: Floats) -> Floats:
+    """Inverse p-values of the chi-square tests on pairs of shapes."""
+    a, b = with_null(first, signs), with_null(second, signs)
+    correlation = np.einsum("sb,sb->s", first.loadings, second.loadings)[:, None]
+    beyond_first = (b - correlation * a) ** 2 / np.maximum(1 - correlation**2, 0.05)
+    return np.asarray(np.exp(np.minimum(a * a + beyond_first, 120) / 2))
+
+
+def _sum_of_squares(tested: Tested, signs: Floats) -> Floats:
+    """Inverse p-values of the sum of squared z, from a chi-square with its first three moments."""
+    kernel = tested.loadings.T @ tested.loadings
+    mean = np.trace(kernel)
+    np.fill_diagonal(kernel, 0)
+    second, third = float(np.sum(kernel**2)), float(np.sum(kernel @ kernel * kernel))
+    if second < 1e-9:
+        return np.ones(1 + signs.shape[1])
+    freedom = second**3 / max(third**2, 1e-4 * second**3)
+    statistic = np.sum(with_null(tested, signs) ** 2, axis=0, dtype=float)
+    matched = freedom + (statistic - mean) * np.sqrt(freedom / second)
+    return np.asarray(1 / np.maximum(chdtrc(freedom, matched.clip(0)), 1e-30))
+
+
+def _products(shapes: list[Shapes]) -> Iterator[Floats]:
+    lines = np.array([each.lines[0] for each in shapes], np.float32)
+    for position in range(len(lines) - 1):
+        yield lines[position] * lines[position + 1 :]
+
+
+def _subgroups(shapes: list[Shapes]) -> Iterator[Flags]:
+    """Each broad side of one covariate, crossed with each of every later one."""
+    sides = [_both_sides(each.sides) for each in shapes]
+    for position in range(len(sides) - 1):
+        later = np.vstack(sides[position + 1 :])
+        yield later[:0]
+        for side in sides[position]:
+            yield side & later
+
+
+def _both_sides(flags: Flags) -> Flags:
+    """The upper half and third and the lower half and third; or a category's commonest levels."""
+    both = np.vstack([flags, ~flags])
+    size = both.mean(axis=1)
+    order = np.argsort(np.abs(size - 0.4), kind="stable")
+    return np.asarray(both[order[:4]])

@@ -1,0 +1,143 @@
+"""Which covariates the effect varies with."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from forwhom import plotting, seeds
+from forwhom.arrays import Floats
+from forwhom.data.trial import Trial
+from forwhom.errors import ForwhomError, require_choice, require_count
+from forwhom.inference.permutation import permutation_threshold
+from forwhom.inference.score_tests import ScoreTester, surprise, with_null
+from forwhom.inference.scores import Scores, scores
+from forwhom.inference.shapes import Shapes, covariate_shapes
+from forwhom.results import Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+LEVEL = 0.05
+
+_DRAWS = 3999
+_SHARES = (0.55, 0.2, 0.25)  # of a covariate's test: its lines, its bend and its steps
+_MOST_DRAWN = 20  # covariates in a plot
+
+
+@dataclass(frozen=True, repr=False)
+class VariableImportance(Result):
+    """A row per covariate, in input order.
+
+    `importance` is the standard deviation of the effect along the covariate, in the outcome's
+    units, less what noise gives. `p_adjusted` holds the chance of any false flag at its level.
+    `split_importance` and `passes_threshold` are Gong et al.'s method.
+    """
+
+    table: pd.DataFrame
+    threshold: float | None
+    outcome_name: str
+
+    @property
+    def title(self) -> str:
+        return "Covariates along which the effect varies: " + (", ".join(self.modifiers) or "none")
+
+    @property
+    def modifiers(self) -> list[str]:
+        return list(self.table.index[self.table["p_adjusted"] < LEVEL])
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.table.copy()
+
+    def plot(self, ax: "Axes | None" = None, column: str = "split_importance") -> "Axes":
+        """The highest covariates by `split_importance`, with its threshold, or by `importance`."""
+        require_choice("column", column, ("split_importance", "importance"))
+        splits = column == "split_importance" and self.threshold is not None
+        column = "split_importance" if splits else "importance"
+        shown = self.table.sort_values(column, ascending=False, kind="stable").head(_MOST_DRAWN)
+        passes = shown["passes_threshold"] if splits else shown["p_adjusted"] < LEVEL
+        label = (
+            "Share of the forest's top splits"
+            if splits
+            else f"Standard deviation of the effect on {self.outcome_name} along the covariate"
+        )
+        ax = plotting.styled(ax, label, height=plotting.height_for(len(shown)))
+        rows = np.arange(len(shown))
+        ax.barh(rows, shown[column], 0.65, color=np.where(passes, plotting.BLUE, "#B8BEC8"))
+        ax.set_yticks(rows, [plotting.plain(name, 40) for name in shown.index])
+        ax.set_ylim(len(shown) - 0.4, -0.6)
+        ax.set_xlim(left=0)
+        if splits and self.threshold is not None:
+            plotting.draw_reference(ax.axvline, self.threshold, "Permutation threshold (5%)")
+            plotting.legend(ax)
+        return ax
+
+
+def variable_importance(
+    trial: Trial | Scores, *, permutations: int = 99, random_state: int | None = None
+) -> VariableImportance:
+    """For each covariate, test whether the effect varies along it.
+
+    Each test takes the strongest of a trend, a curve and several steps, and the adjustment is
+    Westfall and Young's step-down. A close proxy of a modifier passes too:
+    `best_linear_projection` weighs the covariates against each other.
+
+    Args:
+        permutations: Forests behind Gong et al.'s threshold; 0 skips their method.
+
+    Example:
+        >>> fw.variable_importance(trial).modifiers
+    """
+    require_count("permutations", permutations, 0, 100_000)
+    if 0 < permutations < 19:
+        raise ForwhomError("A 5% threshold needs at least 19 permutations; 0 skips it.")
+    scored = scores(trial, random_state=random_state)
+    trial = scored.trial
+    tester = ScoreTester(scored)
+    signs = tester.signs(_DRAWS, seeds.generator(random_state, "importance"))
+    sizes, evidence = zip(*(_test(s, tester, signs) for s in covariate_shapes(trial)), strict=True)
+    statistics = np.array(evidence)
+    table = pd.DataFrame(
+        {
+            "importance": sizes,
+            "p_value": _share_as_large(statistics, statistics[:, 0]),
+            "p_adjusted": _step_down(statistics),
+        },
+        pd.Index(trial.covariates, name="covariate"),
+    )
+    threshold = None
+    if permutations:
+        split_importance, threshold = permutation_threshold(scored, permutations, random_state)
+        table["split_importance"] = split_importance
+        table["passes_threshold"] = split_importance > threshold
+    return VariableImportance(table, threshold, trial.outcome_name)
+
+
+def _test(shapes: Shapes, tester: ScoreTester, signs: Floats) -> tuple[float, Floats]:
+    """A covariate's importance, and its statistic: observed, then under each null draw."""
+    counts = np.array([len(family) for family in shapes[:3]])
+    if not counts.any():
+        return 0.0, np.zeros(1 + signs.shape[1], np.float32)
+    shares = np.repeat(_SHARES / np.maximum(counts, 1), counts).astype(np.float32)
+    tested = tester.test(shapes.stacked())
+    z = with_null(tested, signs)
+    weighted = surprise(z) * (shares / shares.sum())[:, None]
+    best = np.lexsort((np.abs(tested.z), weighted[:, 0]))[-1]
+    excess = tested.z[best] ** 2 - np.mean(np.max(z[:, 1:] ** 2, axis=0))
+    return float(tested.spread[best] * np.sqrt(max(excess, 0))), weighted.max(axis=0)
+
+
+def _share_as_large(statistics: Floats, observed: Floats) -> Floats:
+    as_large = statistics[:, 1:] >= observed[:, None] * np.float32(1 - 1e-4)
+    return np.asarray((1 + as_large.sum(axis=1)) / statistics.shape[1])
+
+
+def _step_down(statistics: Floats) -> Floats:
+    """Judge each covariate against the largest null draw among itself and the weaker ones."""
+    rising = np.argsort(statistics[:, 0], kind="stable")
+    largest = np.maximum.accumulate(statistics[rising])
+    p_values = _share_as_large(largest, statistics[rising, 0])
+    adjusted = np.empty(len(rising))
+    adjusted[rising] = np.maximum.accumulate(p_values[::-1])[::-1]
+    return adjusted

@@ -1,0 +1,57 @@
+"""Each patient's expected outcomes and chance of treatment, learned from the other patients.
+
+A sparse additive model takes what is smooth, and a regression forest on its residuals takes
+the rest, in the measure that it predicts them out of bag.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from forwhom import seeds
+from forwhom.arrays import Floats
+from forwhom.data.trial import Trial
+from forwhom.estimators.forest.engine import Forest
+from forwhom.estimators.forest.settings import Settings
+from forwhom.estimators.forest.training import Training
+from forwhom.inference import folds
+from forwhom.inference.additive import AdditiveBasis
+
+PROPENSITY_BOUND = 0.01  # an estimated propensity keeps this far from 0 and 1
+
+_FOREST = Settings(n_trees=400, ci_group_size=1)
+_LARGE_TRIAL = 20_000
+
+
+class Nuisance(NamedTuple):
+    control: Floats
+    treated: Floats
+    propensity: Floats
+
+
+def cross_fit(trial: Trial, random_state: int | None) -> Nuisance:
+    # Many folds leave the result little to owe to the seed; a large trial needs fewer.
+    count = 5 if len(trial) > _LARGE_TRIAL else 20
+    fold = folds.deal(trial, count, seeds.generator(random_state, "nuisance folds"))
+    basis, training = AdditiveBasis.of(trial), Training.of(trial)
+
+    def predict(response: Floats, role: str) -> Floats:
+        by_arm = basis.cross_fit(response, fold, by_arm=role == "outcome")
+        residuals = response - by_arm[trial.arm, np.arange(len(trial))]
+        return by_arm + _forest_correction(training, residuals, seeds.derive(random_state, role))
+
+    propensity = trial.propensity
+    if propensity is None:
+        estimated = predict(trial.treatment, "propensity")[0]
+        propensity = estimated.clip(PROPENSITY_BOUND, 1 - PROPENSITY_BOUND)
+    outcomes = predict(trial.y, "outcome")
+    control, treated = outcomes.clip(0, 1) if trial.binary else outcomes
+    return Nuisance(control, treated, propensity)
+
+
+def _forest_correction(training: Training, residuals: Floats, seed: int) -> Floats:
+    forest = Forest.fit(training, residuals, None, _FOREST, seed)
+    predicted = np.nan_to_num(forest.predict(training.codes, training.unit_of_row))
+    weighted = training.weights * predicted
+    slope = np.sum(weighted * residuals) / (np.sum(weighted * predicted) or 1)
+    return np.asarray(np.clip(slope, 0, 1.5) * predicted)

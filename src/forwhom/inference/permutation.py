@@ -1,0 +1,62 @@
+"""Gong et al.'s importance: the forest's split importance against a permutation threshold."""
+
+import math
+
+import numpy as np
+
+from forwhom import seeds, threads
+from forwhom.arrays import Floats
+from forwhom.estimators.forest.engine import IMPORTANCE_DEPTH, Forest
+from forwhom.estimators.forest.settings import Settings
+from forwhom.estimators.forest.training import Training
+from forwhom.inference.scores import Scores
+
+_LEVEL = 0.05
+_TREES = 300
+_TREES_PER_COVARIATE = 10  # how often each is a candidate at a root, at the least
+
+
+def permutation_threshold(
+    scores: Scores, permutations: int, random_state: int | None
+) -> tuple[Floats, float]:
+    """Each covariate's split importance, and the level that none passes in 95% of null trials.
+
+    A null trial keeps each patient's residual from the main effects and the average effect, and
+    assigns the treatment anew. Shuffling outcomes instead would flag prognostic covariates.
+    """
+    trial = scores.trial
+    training = Training.of(trial)
+    chance_of_candidacy = Settings().candidates(training.n_bundles) / training.n_bundles
+    n_trees = max(_TREES, math.ceil(_TREES_PER_COVARIATE / chance_of_candidacy))
+    settings = Settings(n_trees=n_trees, ci_group_size=1, max_depth=IMPORTANCE_DEPTH)
+
+    def importance(draw: int) -> Floats:
+        random = seeds.generator(random_state, "permutation", draw)
+        treatment = _reassign(scores, random) if draw else trial.treatment
+        seed = int(random.integers(2**63))
+        centered = treatment - scores.propensity
+        forest = Forest.fit(training, scores.residuals_if_constant, centered, settings, seed)
+        return forest.split_importance(training.owner)
+
+    observed, *null = threads.run_each(importance, range(1 + permutations))
+    largest = np.sort(np.max(null, axis=1))
+    return observed, float(largest[-int(_LEVEL * (1 + permutations))])
+
+
+def _reassign(scores: Scores, random: np.random.Generator) -> Floats:
+    """Another allocation that the design could have given."""
+    trial = scores.trial
+    sizes = np.bincount(trial.unit)
+    treated_share = np.bincount(trial.unit, trial.treatment) / sizes
+    whole_units = np.isin(treated_share, (0, 1)).all()
+    if np.ptp(scores.propensity) > 0:
+        luck = (
+            random.random(trial.n_units)[trial.unit] if whole_units else random.random(len(trial))
+        )
+        return (luck < scores.propensity).astype(float)
+    if whole_units:
+        return np.asarray(random.permutation(treated_share)[trial.unit])
+    reassigned = np.empty(len(trial))
+    shuffled_within_units = np.lexsort((random.random(len(trial)), trial.unit))
+    reassigned[np.argsort(trial.unit, kind="stable")] = trial.treatment[shuffled_within_units]
+    return reassigned

@@ -1,0 +1,91 @@
+"""Score tests of "the effect is constant" along any shape, and their joint null distribution.
+
+Each unit contributes its weighted, centered score times the centered shape. Under the null a
+contribution has mean zero, so flipping signs at random imitates the trials that might have been,
+whatever the noise's variance and however the shapes are correlated.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import chdtrc
+
+from forwhom.arrays import Flags, Floats, Integers
+from forwhom.inference.scores import Scores
+from forwhom.least_squares import sum_by_unit
+
+_MOST_BUNDLES = 256  # beyond this, units flip in bundles, which costs the null little accuracy
+
+
+class Tested(NamedTuple):
+    z: Floats  # (shapes)
+    loadings: Floats  # (shapes, bundles) of unit length; times random signs, they give null z
+    spread: Floats  # (shapes) the fitted effect's standard deviation over patients, per unit of z
+
+    @classmethod
+    def join(cls, parts: list[Self]) -> Self:
+        return cls(*(np.concatenate(field) for field in zip(*parts, strict=True)))
+
+    def take(self, shapes: slice | Integers) -> Self:
+        return type(self)(*(field[shapes] for field in self))
+
+
+class ScoreTester:
+    def __init__(self, scores: Scores) -> None:
+        trial, treatment = scores.trial, scores.centered_treatment
+        self._unit = trial.unit
+        # Weighting scores by the treatment's variance is efficient, and mutes poor overlap.
+        self._scale = float(trial.y.std())
+        contributions = trial.weights * treatment * scores.residuals_if_constant / self._scale
+        self._contributions = contributions.astype(np.float32)
+        precision = trial.weights * treatment**2
+        self._precision = float(precision.sum())
+        self._shares = (precision / self._precision).astype(np.float32)
+        self.bundles = min(trial.n_units, _MOST_BUNDLES)
+
+    def test(self, shapes: Floats | Flags) -> Tested:
+        """For shapes (shapes, patients). One that is constant gets a z of 0."""
+        centered = shapes.astype(np.float32)
+        centered -= np.einsum("sr,r->s", centered, self._shares)[:, None]
+        variance = np.einsum("sr,sr,r->s", centered, centered, self._shares)
+        by_unit = sum_by_unit((centered * self._contributions).T, self._unit).T
+        loadings = by_unit[:, : self.bundles].copy()
+        for start in range(self.bundles, by_unit.shape[1], self.bundles):
+            more = by_unit[:, start : start + self.bundles]
+            loadings[:, : more.shape[1]] += more
+        se, length = _length(by_unit), _length(loadings)
+        usable = (variance > 1e-9) & (se > 0) & (length > 0)
+        se, length, variance = (np.where(usable, part, np.inf) for part in (se, length, variance))
+        spread = self._scale * np.where(usable, se, 0) / (self._precision * np.sqrt(variance))
+        return Tested(loadings.sum(axis=1, dtype=float) / se, loadings / length[:, None], spread)
+
+    def signs(self, draws: int, random: np.random.Generator) -> Floats:
+        return 1 - 2 * random.integers(2, size=(self.bundles, draws), dtype=np.int8).astype(
+            np.float32
+        )
+
+
+def _length(rows: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.einsum("sr,sr->s", rows, rows)))
+
+
+def with_null(tested: Tested, signs: Floats) -> Floats:
+    """z (shapes, 1 + draws): the observed in the first column, then the null draws."""
+    z = np.empty((len(tested.z), 1 + signs.shape[1]), np.float32)
+    z[:, 0] = tested.z
+    np.matmul(tested.loadings, signs, out=z[:, 1:])
+    return z
+
+
+def surprise(z: Floats) -> Floats:
+    """About 1 / (two-sided p-value), exactly so far out, and far quicker to compute."""
+    square = np.minimum(z * z, 120)  # float32 holds no more
+    return np.asarray(np.exp(square / 2) * np.sqrt(1 + np.pi / 2 * square))
+
+
+def joint_p_value(tested: Tested) -> float:
+    """The chi-square test of all the shapes at once."""
+    eigenvalues, directions = np.linalg.eigh((tested.loadings @ tested.loadings.T).astype(float))
+    kept = eigenvalues > 1e-4
+    statistic = np.sum((tested.z @ directions[:, kept]) ** 2 / eigenvalues[kept])
+    return float(chdtrc(kept.sum(), statistic)) if kept.any() else 1.0

@@ -1,0 +1,86 @@
+"""One colour-blind-safe style, and the drawings that several results share."""
+
+import textwrap
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's palette.
+BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = PALETTE = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#E69F00",
+    "#CC79A7",
+    "#56B4E9",
+)
+GREY = "#6B7280"
+WIDTH = 7.0  # inches
+
+
+def shorten(text: object, width: int) -> str:
+    text = " ".join(str(text).split())
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def plain(text: object, width: int = 60) -> str:
+    """Users' text, cut to a width, that matplotlib will not read as mathematics."""
+    return shorten(text, width).replace("$", r"\$")
+
+
+def styled(ax: "Axes | None", x: str = "", y: str = "", height: float = 3.6) -> "Axes":
+    """Label and style `ax`, or a new figure's. `x` and `y` may hold users' text."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(WIDTH, height), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(GREY)
+    ax.tick_params(color=GREY, labelsize=9)
+    ax.set_xlabel(textwrap.fill(plain(x, 140), 70))
+    ax.set_ylabel(textwrap.fill(plain(y, 110), 38))
+    return ax
+
+
+def height_for(rows: int) -> float:
+    return 1.2 + 0.24 * rows
+
+
+def draw_intervals(
+    ax: "Axes | None", table: pd.DataFrame, labels: list[str], x: str, overall: float | None = None
+) -> "Axes":
+    """A forest plot of a table with `estimate`, `lower` and `upper`, first row on top."""
+    ax = styled(ax, x, height=height_for(len(table)))
+    rows = np.arange(len(table))
+    ax.axvline(0, color=GREY, linewidth=0.8)
+    if overall is not None:
+        draw_reference(ax.axvline, overall, "Overall effect")
+        legend(ax)
+    ax.hlines(rows, table["lower"], table["upper"], color=BLUE)
+    ax.plot(table["estimate"], rows, "s", color=BLUE, markersize=4.5)
+    ax.set_yticks(rows, [plain(label) for label in labels])
+    ax.set_ylim(len(table) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    return ax
+
+
+def draw_reference(line: Callable[..., Any], at: float, label: str) -> None:
+    """`line` is an axes' `axhline` or `axvline`."""
+    line(at, color=VERMILION, linestyle="--", linewidth=1, label=label)
+
+
+def draw_band(ax: "Axes", x: Any, middle: Any, lower: Any, upper: Any, label: str) -> None:
+    ax.fill_between(x, lower, upper, color=BLUE, alpha=0.15, linewidth=0)
+    ax.plot(x, middle, color=BLUE, label=label)
+
+
+def legend(ax: "Axes") -> None:
+    """Above the plot, where it hides nothing."""
+    ax.legend(
+        frameon=False, fontsize=9, loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderpad=0
+    )

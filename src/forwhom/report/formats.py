@@ -1,0 +1,88 @@
+"""Numbers as a reader wants them, and tables and figures as the text of files."""
+
+import io
+import json
+import math
+import re
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from pandas.api import types
+
+from forwhom import plotting
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_FORMULA = re.compile(r"[=+\-@\t\r]")
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?")
+
+
+def figure(value: float, precision: float | None = None) -> str:
+    """To the second digit of `precision`, such as a standard error; else to three digits."""
+    if not math.isfinite(value):
+        return "–"
+    known = precision is not None and precision > 0
+    scale, digits = (precision, 1) if precision and known else (abs(value), 2)
+    decimals = max(0, digits - math.floor(math.log10(scale))) if scale else 0
+    if decimals > 8:
+        return f"{value:.3g}".replace("-", "−")
+    return f"{round(value, decimals) + 0.0:,.{decimals}f}".replace("-", "−")
+
+
+def interval(row: Any) -> str:
+    """From anything with `lower`, `upper` and `se` keys."""
+    if not math.isfinite(row["lower"]):
+        return "too few patients"
+    return f"{figure(row['lower'], row['se'])} to {figure(row['upper'], row['se'])}"
+
+
+def p_value(p: float) -> str:
+    if not math.isfinite(p):
+        return "–"
+    return "< 0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
+
+
+def p_clause(p: float) -> str:
+    return f"p {p_value(p)}" if p < 0.001 else f"p = {p_value(p)}"
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """Without its index. Text that a spreadsheet would run as a formula gets a leading quote."""
+    safe = table.copy()
+    for position, kind in enumerate(table.dtypes):
+        if not types.is_numeric_dtype(kind):
+            safe.isetitem(position, table.iloc[:, position].map(_inert).to_numpy())
+    safe.columns = pd.Index([_inert(name) for name in table.columns])
+    return safe.to_csv(index=False, lineterminator="\n")
+
+
+def _inert(cell: Any) -> Any:
+    runs = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if runs else cell
+
+
+def to_json(content: Any) -> str:
+    """Strict JSON: what is not a finite number is null."""
+    plain = json.loads(
+        json.dumps(content, default=lambda value: value.item()), parse_constant=lambda _: None
+    )
+    return json.dumps(plain, indent=1, ensure_ascii=False) + "\n"
+
+
+def to_svg(draw: Callable[["Figure"], object], height: float, width: float = plotting.WIDTH) -> str:
+    """The same drawing always gives the same text."""
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    style: Any = {"svg.hashsalt": "forwhom", "svg.fonttype": "none", "font.size": 10}
+    with rc_context(style), warnings.catch_warnings():
+        # The text stays text, so the reader's browser finds a font for it.
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        canvas = Figure(figsize=(width, height), layout="constrained")
+        draw(canvas)
+        text = io.StringIO()
+        canvas.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
+    return text.getvalue()

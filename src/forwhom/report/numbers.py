@@ -1,0 +1,88 @@
+"""Every number in the report, as results.json holds it, and the per-patient table."""
+
+from typing import Any
+
+import pandas as pd
+
+from forwhom.inference.findings import Findings, Validation
+from forwhom.inference.ranking import Ranking
+from forwhom.inference.subgroups import QuantileEffects
+from forwhom.report.tables import effect_percentiles
+from forwhom.report.verdict import verdict
+
+
+def contrast_numbers(findings: Findings) -> dict[str, Any]:
+    trial, summary = findings.trial, verdict(findings)
+    importance, tuning, effects = findings.importance, findings.tuning, findings.effects
+    return {
+        "treated": trial.arms[1],
+        "control": trial.arms[0],
+        "n_treated": trial.arm.sum(),
+        "n_control": len(trial) - trial.arm.sum(),
+        "verdict": [summary.headline, *summary.sentences],
+        "average_effect": findings.average_effect.interval()
+        | {"population": findings.average_effect.population},
+        "other_averages": {other.population: other.interval() for other in findings.other_averages},
+        "heterogeneity": {
+            "p_value": findings.heterogeneity.p_value,
+            "p_adjusted": findings.p_heterogeneity,
+            "families": findings.heterogeneity.families["p_value"].to_dict(),
+        },
+        "modifiers": importance.modifiers,
+        "importance": {"threshold": importance.threshold, "rows": _records(importance.table)},
+        "projection": findings.projection and _records(findings.projection.table),
+        "curves": {
+            curve.table.index.name: _records(curve.table.rename_axis("value"))
+            for curve in findings.curves
+        },
+        "by_risk": _quantiles(findings.by_risk),
+        "subgroups": _records(findings.subgroups.to_frame()),
+        "percentiles": None if effects is None else effect_percentiles(effects).to_dict("records"),
+        "tuning": tuning and {"status": tuning.status, "settings": tuning.settings},
+        "validation": findings.validation and _validation(findings.validation),
+        "rule": _rule(findings),
+    }
+
+
+def patient_effects(findings: Findings) -> pd.DataFrame:
+    assert findings.effects is not None
+    trial = findings.trial
+    arms = pd.DataFrame({"treated": trial.arms[1], "control": trial.arms[0]}, range(len(trial)))
+    source = pd.Series(trial.index.to_flat_index(), name=trial.index.name or "row")
+    if trial.path is not None and trial.index.name is None:
+        source += 1  # people count a file's rows from 1
+    return pd.concat([source, arms, findings.effects.reset_index(drop=True)], axis="columns")
+
+
+def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    return table.reset_index().to_dict("records")
+
+
+def _quantiles(result: QuantileEffects) -> dict[str, Any]:
+    return {"p_trend": result.p_value, "rows": _records(result.table)}
+
+
+def _ranking(result: Ranking) -> dict[str, Any]:
+    return result.interval() | {"n_patients": result.n_patients, "curve": _records(result.curve)}
+
+
+def _validation(validation: Validation) -> dict[str, Any]:
+    return {
+        "qini": _ranking(validation.qini),
+        "autoc": _ranking(validation.autoc),
+        "qini_versus_linear": validation.versus_linear and _ranking(validation.versus_linear),
+        "by_prediction": _quantiles(validation.by_prediction),
+        "calibration": _records(validation.calibration.table),
+    }
+
+
+def _rule(findings: Findings) -> dict[str, Any] | None:
+    if findings.rule is None:
+        return None
+    offered = findings.rule_holds
+    return {
+        "offered": offered,
+        "description": findings.rule.description if offered else None,
+        "share_treated": findings.rule.share_treated if offered else None,
+        "value": _records(findings.rule.table),
+    }

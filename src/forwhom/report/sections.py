@@ -1,0 +1,269 @@
+"""The report's sections on one contrast: each a result, and a line on how to read it."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from forwhom import plotting
+from forwhom.inference.findings import Findings
+from forwhom.inference.subgroups import QuantileEffects
+from forwhom.plotting import height_for
+from forwhom.report.formats import p_clause
+from forwhom.report.page import Exhibit, Section, drawn
+from forwhom.report.tables import effect_percentiles, readable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_EFFECT = {"estimate": "Effect", "interval": "95% interval"}
+_TESTED = {"estimate": "Estimate", "interval": "95% interval", "p_value": "p"}
+_COUNTS = {"n_treated": "Treated", "n_control": "Control"}
+_MOST_GROUPS_DRAWN = 70
+_CHANCE = "The global test found no heterogeneity, so read any differences here as chance."
+
+
+def sections(findings: Findings) -> list[Section]:
+    writers = (_overall, _test, _risk, _subgroups, _covariates, _patients, _validation, _rule)
+    return [section for write in writers for section in write(findings)]
+
+
+def _exhibit(
+    name: str, caption: str, svg: str | None, table: pd.DataFrame, headings: Any, **layout: Any
+) -> Exhibit:
+    data = table.reset_index() if any(table.index.names) else table
+    return Exhibit(name, caption, svg, data, readable(data, headings), **layout)
+
+
+def _unless_heterogeneous(findings: Findings) -> list[str]:
+    return [] if findings.heterogeneous else [_CHANCE]
+
+
+def _overall(findings: Findings) -> Iterator[Section]:
+    trial = findings.trial
+    table = pd.concat([a.to_frame() for a in (findings.average_effect, *findings.other_averages)])
+    plot = partial(
+        plotting.draw_intervals, table=table, labels=list(table.index), x=trial.effect_label
+    )
+    caption = (
+        "The first row is the result, adjusted for the covariates. The last three average over "
+        "other populations; in a randomized trial they estimate the same thing."
+    )
+    units = ["Effects below are differences in risk: 0.01 is one percentage point."]
+    exhibit = _exhibit(
+        "overall", caption, drawn(plot, height_for(5)), table, {"population": ""} | _TESTED
+    )
+    yield Section("The overall effect", units if trial.binary else [], [exhibit])
+
+
+def _test(findings: Findings) -> Iterator[Section]:
+    test = findings.heterogeneity
+    text = (
+        f"One test, fixed beforehand, asks whether the effect is the same for all patients: "
+        f"{p_clause(test.p_value)}."
+    )
+    if findings.n_contrasts > 1:
+        text += (
+            f" Allowing for {findings.n_contrasts} contrasts, {p_clause(findings.p_heterogeneity)}."
+        )
+    caption = (
+        "The global test allows for having looked in all the ways below it. Their own p-values do "
+        "not: they only hint at the form of a difference that the global test has found."
+    )
+    headings = {"test": "Test", "p_value": "p"}
+    exhibit = _exhibit("test", caption, drawn(test.plot, 3), test.to_frame(), headings, folded=True)
+    yield Section("Does the effect vary?", [text], [exhibit])
+
+
+def _quantiles(name: str, caption: str, result: QuantileEffects, column: str) -> Exhibit:
+    headings = {"group": "Group", result.table.columns[0]: column} | _COUNTS | _EFFECT
+    caption += f" Test for a trend: {p_clause(result.p_value)}."
+    return _exhibit(name, caption, drawn(result.plot), result.table, headings)
+
+
+def _risk(findings: Findings) -> Iterator[Section]:
+    caption = (
+        f"Patients in quarters by their {findings.by_risk.score}, predicted from baseline data "
+        "without regard to their arm."
+    )
+    exhibit = _quantiles("by-risk", caption, findings.by_risk, "Expected")
+    yield Section("By baseline risk", _unless_heterogeneous(findings), [exhibit])
+
+
+def _subgroups(findings: Findings) -> Iterator[Section]:
+    result = findings.subgroups
+    if result.table.empty:
+        return
+    caption = (
+        "One covariate at a time. Compare each interval with the overall effect, not with zero; "
+        "the adjusted p-value tests that comparison, with continuous covariates kept continuous."
+    )
+    drawn_part = result.strongest(_MOST_GROUPS_DRAWN)
+    if len(drawn_part.table) < len(result.table):
+        caption += " The figure has only the covariates with the smallest p-values."
+    headings = {"covariate": "Covariate", "group": "Group"} | _COUNTS | _EFFECT
+    headings |= {"p_adjusted": "Interaction p, adjusted"}
+    svg = drawn(drawn_part.plot, height_for(len(drawn_part.table)))
+    table = result.to_frame()
+    exhibit = _exhibit("subgroups", caption, svg, table, headings, text_columns=2, folded=True)
+    yield Section("Subgroups", _unless_heterogeneous(findings), [exhibit])
+
+
+def _covariates(findings: Findings) -> Iterator[Section]:
+    importance = findings.importance
+    height = height_for(min(len(importance.table), 20))
+    headings = {
+        "covariate": "Covariate",
+        "importance": "Spread of the effect",
+        "p_value": "p",
+        "p_adjusted": "p, adjusted",
+        "split_importance": "Share of splits",
+        "passes_threshold": "Passes threshold",
+    }
+    caption = (
+        "A covariate counts as a modifier if its adjusted p-value is under 0.05. A close proxy of "
+        "a modifier passes too; a covariate that only predicts the outcome does not. The bars are "
+        "a second view, the forest's use of each covariate, which favours those with many values."
+    )
+    table = importance.table.sort_values(["p_adjusted", "p_value"], kind="stable")
+    svg = drawn(importance.plot, height)
+    exhibits = [_exhibit("importance", caption, svg, table, headings, folded=len(table) > 20)]
+    if (projection := findings.projection) is not None and len(projection.table) > 1:
+        caption = (
+            "The covariates together: how the effect changes with each when the others are held "
+            "fixed. A mere proxy loses its place here. These p-values are not adjusted."
+        )
+        if len(findings.trial.covariates) > findings.n_projected:
+            caption += (
+                f" Only the {findings.n_projected} likeliest covariates are included, "
+                "which flatters them."
+            )
+        svg = drawn(projection.plot, height_for(len(projection.table)))
+        headings = {"term": "Term, per unit"} | _TESTED
+        exhibits.append(
+            _exhibit("projection", caption, svg, projection.table, headings, folded=True)
+        )
+    for number, curve in enumerate(findings.curves if findings.heterogeneous else [], 1):
+        name = curve.table.index.name
+        caption = (
+            f"The average effect at each value of {name}. The darker band holds at each point "
+            "with 95% confidence, the lighter one for the whole curve."
+        )
+        table = curve.table.rename_axis("value")
+        headings = {"value": str(name)} | _EFFECT
+        exhibits.append(
+            _exhibit(f"curve-{number}", caption, drawn(curve.plot), table, headings, folded=True)
+        )
+    yield Section("Which covariates?", _unless_heterogeneous(findings), exhibits)
+
+
+def _patients(findings: Findings) -> Iterator[Section]:
+    if findings.effects is None or findings.tuning is None:
+        return
+    table = effect_percentiles(findings.effects)
+
+    def plot(ax: "Axes") -> None:
+        plotting.styled(ax, "Percentile of the predicted effect", findings.trial.effect_label)
+        ax.axhline(0, color=plotting.GREY, linewidth=0.8)
+        plotting.draw_band(
+            ax, table.percentile, table.estimate, table.lower, table.upper, "Predicted"
+        )
+        plotting.draw_reference(ax.axhline, findings.average_effect.estimate, "Overall effect")
+        plotting.legend(ax)
+
+    text = (
+        "Each patient's number, in confidential/effects.csv, is an average for similar patients "
+        "and no forecast for that person. A forest pulls these numbers toward the overall effect, "
+        "and its intervals leave that pull out: where the effect varies much, far fewer than 95% "
+        "of them hold the truth."
+    )
+    caption = "Predicted effects from lowest to highest, with their typical intervals."
+    headings = {"percentile": "Percentile"} | _EFFECT
+    tuning = findings.tuning
+    settings = tuning.to_frame()
+    yield Section(
+        "Patient by patient",
+        [text, *_unless_heterogeneous(findings)],
+        [
+            _exhibit("percentiles", caption, drawn(plot), table, headings, folded=True),
+            _exhibit(
+                "tuning",
+                f"{tuning.title}.",
+                None,
+                settings,
+                {"setting": "Setting", "value": "Value"},
+                folded=True,
+            ),
+        ],
+    )
+
+
+def _validation(findings: Findings) -> Iterator[Section]:
+    if (validation := findings.validation) is None:
+        return
+    text = (
+        f"Forests with default settings were grown on part of the trial and judged on the next "
+        f"part, {validation.qini.n_patients:,} patients in all. They saw fewer patients than the "
+        "final model, so this is a cautious check."
+    )
+    rankings = {"Qini coefficient": validation.qini, "AUTOC": validation.autoc}
+    if validation.versus_linear is not None:
+        rankings["Qini, forest minus linear model"] = validation.versus_linear
+    areas = pd.DataFrame([{"measure": name} | r.interval() for name, r in rankings.items()])
+    gains = (
+        "What is gained by treating patients in the model's order. A curve above the straight "
+        "line beats a random order; the Qini coefficient is the area between them."
+    )
+    toc = (
+        "How much more the patients ranked first gain than the average patient. AUTOC is its area."
+    )
+    by_prediction = "If the predictions are right, the observed effects follow them."
+    calibration = "Both coefficients would be 1 for a model that is exactly right."
+    result = validation.calibration
+    exhibits = [
+        _exhibit("gains", gains, drawn(validation.qini.plot), areas, {"measure": ""} | _TESTED),
+        _exhibit(
+            "toc",
+            toc,
+            drawn(validation.autoc.plot),
+            validation.autoc.curve,
+            {"share": "Share treated", "toc": "Above average", "se": "SE", "gain": "Cumulative"},
+            folded=True,
+        ),
+        _quantiles("by-prediction", by_prediction, validation.by_prediction, "Predicted"),
+        _exhibit(
+            "calibration",
+            calibration,
+            drawn(result.plot, height_for(3)),
+            result.table,
+            {"coefficient": ""} | _TESTED,
+        ),
+    ]
+    yield Section("Does it hold on other patients?", [text], exhibits)
+
+
+def _rule(findings: Findings) -> Iterator[Section]:
+    title = "Should patients be treated differently?"
+    if (rule := findings.rule) is None:
+        yield Section(title, ["No rule was sought: say which direction helps with --better."])
+        return
+    if findings.rule_holds:
+        text = (
+            f"{rule.description} This rule treats {rule.share_treated:.0%} of these patients. It "
+            "weighs this one outcome, without side effects or costs, and its cut-offs are "
+            "approximate. Confirm it in another trial before it guides care."
+        )
+    else:
+        text = (
+            "No rule is offered. Choosing by patient was not shown to beat the better of "
+            "treating all and treating none."
+        )
+    caption = (
+        "Rules of at most two questions, each learned on part of the trial and followed in the "
+        "next part. A rule is worth having only if it beats both alternatives."
+    )
+    svg = drawn(rule.plot, height_for(3))
+    yield Section(
+        title, [text], [_exhibit("rule", caption, svg, rule.table, {"benefit": ""} | _TESTED)]
+    )

@@ -1,0 +1,126 @@
+"""A contrast's findings in a few plain sentences."""
+
+from forwhom.data.trial import Trial
+from forwhom.errors import quote
+from forwhom.inference.findings import Findings
+from forwhom.inference.importance import LEVEL
+from forwhom.report.formats import figure, interval, p_clause
+from forwhom.report.page import Summary
+
+
+def verdict(findings: Findings) -> Summary:
+    trial, average = findings.trial, _in_reported_units(findings)
+    if findings.heterogeneous:
+        headline = "The effect differs between patients"
+    else:
+        headline = "No reliable evidence of heterogeneity; use the overall effect"
+    if findings.n_contrasts > 1:
+        headline = f"{trial.arm_label(1)}: {headline[0].lower()}{headline[1:]}"
+    sentences = [_overall(findings), _variation(findings), _decision(findings)]
+    adjusted = f"adjusted for {findings.n_contrasts} contrasts" if findings.n_contrasts > 1 else ""
+    numbers = [
+        (
+            "Overall effect" + (", percentage points" if trial.binary else ""),
+            figure(average["estimate"], average["se"]),
+            f"95% interval {interval(average)}",
+        ),
+        (
+            "Test of heterogeneity",
+            p_clause(findings.p_heterogeneity),
+            adjusted or "one global test",
+        ),
+        ("Patients", f"{len(trial):,}", _arm_sizes(trial)),
+    ]
+    return Summary(headline, [sentence for sentence in sentences if sentence], numbers)
+
+
+def _arm_sizes(trial: Trial) -> str:
+    treated = int(trial.arm.sum())
+    return f"{treated:,} treated, {len(trial) - treated:,} control"
+
+
+def _in_reported_units(findings: Findings) -> dict[str, float]:
+    scale = 100 if findings.trial.binary else 1
+    return {name: scale * value for name, value in findings.average_effect.interval().items()}
+
+
+def _overall(findings: Findings) -> str:
+    trial, effect = findings.trial, _in_reported_units(findings)
+    measure = f"the risk of {trial.event_label}" if trial.binary else trial.outcome_name
+    unit = " percentage points" if trial.binary else ""
+    population = findings.average_effect.population.lower()
+    among = "on average" if population == "all patients" else f"on average in the {population}"
+    treated, control = trial.arm_label(1), trial.arm_label(0)
+    uncertainty = f"(95% interval for the difference: {interval(effect)})"
+    if effect["lower"] <= 0 <= effect["upper"]:
+        sentence = (
+            f"The data show no clear difference in {measure} between {treated} and {control}: "
+            f"{figure(effect['estimate'], effect['se'])}{unit} {among} {uncertainty}."
+        )
+    else:
+        raises = effect["estimate"] > 0
+        sentence = (
+            f"Compared with {control}, {treated} {'raises' if raises else 'lowers'} {measure} by "
+            f"{figure(abs(effect['estimate']), effect['se'])}{unit} {among} {uncertainty}."
+        )
+        if trial.better:
+            helps = raises == (trial.better == "higher")
+            sentence += f" That is a {'benefit' if helps else 'harm'}."
+    if trial.propensity is None:
+        sentence += (
+            " The study was not declared randomized, so this is the treatment's effect only if"
+            " the covariates include everything that influenced both treatment and outcome."
+        )
+    return sentence
+
+
+def _variation(findings: Findings) -> str:
+    test, modifiers = p_clause(findings.p_heterogeneity), findings.importance.modifiers
+    if not findings.heterogeneous:
+        lead = (
+            f" Tested by itself, {quote(modifiers)} stood out; without the global test behind it, "
+            "that is at most a question for another trial."
+            if modifiers
+            else ""
+        )
+        return (
+            f"The differences between patients are no larger than chance would give ({test}). "
+            f"That does not prove the effect equal for all: differences could be missed.{lead}"
+        )
+    along = (
+        f"It varies with {quote(modifiers, 8)}."
+        if modifiers
+        else "No single covariate accounts for that."
+    )
+    scale = ""
+    strongest = min(LEVEL, findings.subgroups.tests["p_interaction"].min())
+    if findings.trial.y.min() >= 0 and findings.by_risk.p_value <= strongest:
+        scale = (
+            f" Baseline risk may explain this: the effect follows the {findings.by_risk.score} at "
+            "least as closely as any one covariate. Effects here are differences; as a ratio, the "
+            "effect may be the same for all."
+        )
+    return f"The effect varies by more than chance would give ({test}). {along}{scale}"
+
+
+def _decision(findings: Findings) -> str:
+    if not findings.heterogeneous:
+        return ""
+    sentences = []
+    if findings.validation is not None:
+        p = findings.validation.qini.p_value
+        holds = "held" if p < LEVEL else "could not be confirmed"
+        sentences.append(
+            f"The model's ranking of patients {holds} on patients it had not seen ({p_clause(p)})."
+        )
+    if findings.rule is not None and findings.rule_holds:
+        sentences.append(
+            "A simple rule did better on such patients than treating all or none "
+            f"({p_clause(findings.rule.p_value)}): {findings.rule.description}"
+        )
+    elif findings.rule is not None:
+        sentences.append("No simple rule was shown to beat one choice for all patients.")
+    sentences.append(
+        "Take the per-patient numbers as a rough guide: their intervals can be too narrow."
+    )
+    return " ".join(sentences)
