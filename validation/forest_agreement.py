@@ -21,13 +21,14 @@ def forest_accuracy(comparison, replicate):
     return accuracy(effects["estimate"], effects["se"], scored.effect)
 
 
-def compare(name):
+def compare(name, replicates=None):
     """Means over the replicates: ours, grf's, and how they differ."""
     comparison = COMPARISONS[name]
-    ours = pd.DataFrame([forest_accuracy(comparison, r) for r in range(comparison.replicates)])
-    theirs = pd.DataFrame(recordings.load("forest", name))[ours.columns]
+    replicates = replicates or comparison.replicates
+    ours = pd.DataFrame([forest_accuracy(comparison, r) for r in range(replicates)])
+    theirs = pd.DataFrame(recordings.load("forest", name))[ours.columns][:replicates]
     return {
-        "replicates": comparison.replicates,
+        "replicates": replicates,
         "rmse": ours["rmse"].mean(),
         "rmse_ratio": ours["rmse"].mean() / theirs["rmse"].mean(),
         "rmse_ratio_se": (ours["rmse"] - theirs["rmse"]).sem() / theirs["rmse"].mean(),

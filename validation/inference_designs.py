@@ -92,6 +92,15 @@ _SHAPES = [
 SHAPES = {recipe.name: recipe for recipe in _SHAPES}
 POWER_TRIALS = 150
 
+GONG_IV = Recipe(
+    "Gong's model IV",
+    500,
+    1000,
+    effect=lambda X: 1.6 + 1.6 * X[:, :5] @ (-1.0) ** np.arange(5),
+    baseline=lambda X: 0.4 + 0.5 * X[:, :5].sum(axis=1),
+    noise=lambda rng, X, treatment: 0.5 * rng.standard_normal(len(X)),
+)
+
 
 def _compared(name, **design):
     return Recipe(

@@ -12,6 +12,7 @@ _BANDS = 10
 _MOST_QUESTIONS = 400
 _SMALLEST_LEAF = 20
 _CAUTION = 2.0  # standard errors by which a group must beat the general choice
+_CAUTION_FOR_DEPTH = 3.0  # and by which two questions, the best of thousands, must beat one
 
 
 class Question(NamedTuple):
@@ -91,23 +92,30 @@ def search(X: Floats, benefits: Floats, questions: list[Question], depth: int) -
     # question twice stands for asking no second one.
     answers = yes.astype(float)
     sums, counts = _cells(answers, gains), _cells(answers, np.ones(len(gains)))
-    noise = gains.std() * np.sqrt(counts.clip(0))
-    worth = np.maximum(sums - _CAUTION * noise, 0)
-    allowed = (counts >= max(_SMALLEST_LEAF, 0.05 * len(gains))) | (counts == 0)
-    same = np.eye(len(questions), dtype=bool)
-    branches = np.where(allowed.all(axis=1) & (same | (depth > 1)), worth.sum(axis=1), -np.inf)
-    # Trimming a group that already gains must win by a standard error, and ties go to the simpler.
-    gains_whole = np.diagonal(branches, axis1=1, axis2=2)[..., None] > 0
-    branches -= ~same * (gains_whole + 1e-9) * np.hypot(noise[:, 0], noise[:, 1])
-    first = int(branches.max(axis=2).sum(axis=0).argmax())
+    worth = np.maximum(sums - _CAUTION * gains.std() * np.sqrt(counts.clip(0)), 0)
+    large = (counts >= max(_SMALLEST_LEAF, 0.05 * len(gains))) | (counts == 0)
+    allowed, same = large.all(axis=1), np.eye(len(questions), dtype=bool)
+    simple = Rule(treat, _best_leaves(worth, allowed & same, questions))
+    if depth == 1:
+        return simple
+    deep = Rule(treat, _best_leaves(worth, allowed, questions))
+    switched = (deep.treats(X).astype(int) - simple.treats(X)) * benefits
+    noise = gains.std() * np.sqrt(np.count_nonzero(switched))
+    return deep if switched.sum() > _CAUTION_FOR_DEPTH * noise else simple
+
+
+def _best_leaves(worth: Floats, allowed: Flags, questions: list[Question]) -> tuple[Leaf, ...]:
+    branches = np.where(allowed, worth.sum(axis=1), -np.inf)
+    branches *= 1 + 1e-9 * np.eye(len(questions))  # a tie goes to asking no second question
+    totals = branches.max(axis=2).sum(axis=0)
+    first = int(totals.argmax())
     leaves = []
-    if np.isfinite(branches[:, first].max(axis=1)).all():
-        for answer in (0, 1):
-            second = int(branches[answer, first].argmax())
-            for reply in np.flatnonzero(worth[answer, :, first, second] > 0):
-                path = {questions[first]: bool(answer), questions[second]: bool(reply)}
-                leaves.append(Leaf(tuple(path.items())))
-    return Rule(treat, tuple(leaves))
+    for answer in (0, 1) if totals[first] > 0 else ():
+        second = int(branches[answer, first].argmax())
+        for reply in np.flatnonzero(worth[answer, :, first, second] > 0):
+            path = {questions[first]: bool(answer), questions[second]: bool(reply)}
+            leaves.append(Leaf(tuple(path.items())))
+    return tuple(leaves)
 
 
 def _cells(yes: Floats, values: Floats) -> Floats:

@@ -85,7 +85,7 @@ def _quantiles(name: str, caption: str, result: QuantileEffects, column: str) ->
 def _risk(findings: Findings) -> Iterator[Section]:
     caption = (
         f"Patients in quarters by their {findings.by_risk.score}, predicted from baseline data "
-        "without regard to their arm."
+        "and averaged over both arms."
     )
     exhibit = _quantiles("by-risk", caption, findings.by_risk, "Expected")
     yield Section("By baseline risk", _unless_heterogeneous(findings), [exhibit])

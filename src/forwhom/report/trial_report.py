@@ -27,7 +27,7 @@ def trial_page(
     treated = ", ".join(trial.arm_label(code) for code in range(1, len(trial.arms)))
     return Page(
         title="For whom does the treatment work?",
-        subtitle=f"{treated} against {trial.arm_label(0)}. Outcome: {trial.outcome_name}.",
+        subtitle=f"Arms: {treated} against {trial.arm_label(0)}. Outcome: {trial.outcome_name}.",
         summaries=[verdict(findings) for findings in contrasts],
         parts=parts,
         warnings=warnings,

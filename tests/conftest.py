@@ -1,0 +1,70 @@
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import settings
+
+import forwhom as fw
+from forwhom.cli.main import main
+
+settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("quick")
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+ROLES = {"outcome": "y", "treatment": "arm", "covariates": ["age", "marker", "smoker", "site"]}
+
+
+def make_patients(n=400, seed=0):
+    """The effect is 1 + 2 × marker; age only predicts the outcome."""
+    rng = np.random.default_rng(seed)
+    patients = pd.DataFrame(
+        {
+            "age": rng.normal(60, 10, n).round(1),
+            "marker": rng.normal(size=n).round(2),
+            "smoker": rng.random(n) < 0.3,
+            "site": rng.choice(["north", "south", "west"], n),
+            "arm": rng.permutation(n) % 2,
+        }
+    )
+    patients["effect"] = 1 + 2 * patients["marker"]
+    outcome = 0.1 * patients["age"] + patients["arm"] * patients["effect"] + rng.normal(size=n)
+    return patients.assign(y=outcome.round(2))
+
+
+def make_trial(data, **options):
+    return fw.Trial(data, **(ROLES | {"randomized": True} | options))
+
+
+@pytest.fixture
+def patients():
+    return make_patients()
+
+
+@pytest.fixture(scope="session")
+def trial():
+    return make_trial(make_patients(), better="higher")
+
+
+@pytest.fixture
+def shared():
+    def find(name):
+        if not (SHARED / name).exists():
+            pytest.skip(f"the public data file {name} is not in ../shared/data")
+        return SHARED / name
+
+    return find
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Run `forwhom`, and return its exit status, output and errors."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["forwhom", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exit_status:
+            main()
+        return exit_status.value.code, *capsys.readouterr()
+
+    return run

@@ -1,0 +1,77 @@
+"""What every estimator promises."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.base import clone
+
+import forwhom as fw
+from tests.conftest import make_patients, make_trial
+
+pytestmark = pytest.mark.parametrize(
+    "model", [fw.CausalForest(n_trees=200), fw.LinearInteraction(), fw.TwoStep()], ids=type
+)
+
+
+def test_effects_find_the_truth_and_keep_the_index(model, trial):
+    new = make_patients(50, seed=1).set_axis(range(100, 150))
+    effects = model.fit(trial).effects(new)
+    assert list(effects.columns) == ["estimate", "se", "lower", "upper"]
+    assert effects.index.equals(new.index)
+    assert model.effects().index.equals(trial.index)
+    assert np.corrcoef(effects["estimate"], new["effect"])[0, 1] > 0.9
+    np.testing.assert_array_equal(model.predict(new), effects["estimate"])
+    half = model.effects(new, level=0.5)
+    np.testing.assert_allclose(half["upper"] - half["estimate"], 0.67449 * effects["se"], 1e-5)
+
+
+def test_new_patients_are_matched_by_name(model, trial):
+    new = make_patients(20, seed=1)
+    expected = model.fit(trial).predict(new)
+    np.testing.assert_array_equal(model.predict(new[new.columns[::-1]]), expected)
+    np.testing.assert_array_equal(model.predict(pl.from_pandas(new)), expected)
+    np.testing.assert_array_equal(model.predict(new[list(trial.covariates)].to_numpy()), expected)
+    np.testing.assert_allclose(model.predict(new[3:4]), expected[3:4])
+    assert model.effects(new[:0]).empty
+    with pytest.raises(fw.ForwhomError, match="no column 'marker'"):
+        model.predict(new.drop(columns="marker"))
+    with pytest.raises(fw.ForwhomError, match="2 columns"):
+        model.predict(np.zeros((5, 2)))
+
+
+def test_an_unseen_level_is_missing_and_reported(model, trial):
+    new = make_patients(20, seed=1)
+    with pytest.warns(fw.ForwhomWarning, match="'east'"):
+        unseen = model.fit(trial).predict(new.assign(site="east"))
+    np.testing.assert_array_equal(unseen, model.predict(new.assign(site=None)))
+
+
+@pytest.mark.parametrize("missing_at_fit", [True, False])
+def test_patients_with_missing_covariates_are_kept(model, patients, missing_at_fit):
+    gapped = patients.copy()
+    gapped.loc[::5, "age"], gapped.loc[::7, "site"] = np.nan, None
+    effects = model.fit(make_trial(gapped if missing_at_fit else patients)).effects(gapped)
+    assert len(effects) == 400
+    assert np.corrcoef(effects["estimate"], patients["effect"])[0, 1] > 0.9
+
+
+def test_risk_differences_stay_within_one(model, patients):
+    trial = make_trial(patients.assign(y=patients["arm"] * patients["marker"] > 0.1))
+    effects = model.fit(trial).effects(patients.assign(marker=patients["marker"] * 10))
+    assert effects[["estimate", "lower", "upper"]].abs().max(axis=None) <= 1
+
+
+def test_clone_and_pickle(model, trial):
+    model.fit(trial)
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(model)).effects(), model.effects())
+    fresh = clone(model)
+    assert fresh.get_params() == model.get_params()
+    with pytest.raises(fw.ForwhomError, match="not fitted"):
+        fresh.effects()
+    with pytest.raises(fw.ForwhomError, match="Expected a Trial"):
+        fresh.fit(np.zeros((30, 2)))
+    with pytest.raises(fw.ForwhomError, match="level"):
+        model.effects(level=95)
