@@ -10,7 +10,7 @@ from forwhom.kernels.layout import NEVER_EXCEEDED, Predictors, Rules, Scratch, T
 from forwhom.kernels.relabeling import relabel, summarize_leaf
 from forwhom.kernels.sampling import draw_units, gather_rows, reset_slots
 from forwhom.kernels.scanning import NO_CUT
-from forwhom.kernels.splitting import find_split, range_at, spread_over_slots
+from forwhom.kernels.splitting import find_split, is_binary, range_at, spread_over_slots
 
 
 class Task(NamedTuple):
@@ -67,8 +67,7 @@ def _choose_split(
     if task.steps:
         step = scratch.path[task.steps - 1]
         step[0], step[1], step[2] = task.column, task.low, task.high
-        # After any split on a column with two values, no cut is left in it.
-        if predictors.levels[task.column] > 2 or predictors.twin[task.column] != task.column:
+        if not is_binary(predictors, task.column):
             span, twin = Range(task.low, task.high), signed(predictors.twin[task.column])
             for copy in range(1 + (twin != task.column)):
                 spread_over_slots(predictors, rows, twin if copy else task.column, span, scratch)

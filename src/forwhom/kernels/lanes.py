@@ -10,6 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 WIDTH = 8
@@ -115,6 +116,18 @@ def splat(_: Any, value: Any) -> Any:
 @intrinsic
 def lane(_: Any, values: Any, position: Any) -> Any:
     return types.float32(_lanes, types.int32), _emit(ir.IRBuilder.extract_element)
+
+
+@intrinsic
+def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
+    """In one instruction, where the processor has it."""
+
+    def build(builder: Any, *operands: Any) -> Any:
+        signature = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+        fused = cgutils.get_or_insert_function(builder.module, signature, "llvm.fmuladd.v8f32")
+        return builder.call(fused, operands)
+
+    return _lanes(_lanes, _lanes, _lanes), _emit(build)
 
 
 def _select(builder: Any, left: Any, right: Any, if_less: Any, otherwise: Any) -> Any:

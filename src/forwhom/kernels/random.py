@@ -16,6 +16,11 @@ def _scramble(bits: np.uint64) -> np.uint64:
 
 
 @helper
+def _below(counter: np.uint64, limit: int) -> np.uint64:
+    return ((_scramble(counter) >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32)
+
+
+@helper
 def start_stream(state: Integers, seed: int, stream: int) -> None:
     state[0] = _scramble(np.uint64(seed) + np.uint64(stream) * _INCREMENT)
 
@@ -24,13 +29,16 @@ def start_stream(state: Integers, seed: int, stream: int) -> None:
 def draw_below(state: Integers, limit: int) -> np.uint64:
     """A uniform integer in [0, limit), for a limit under 2**32."""
     state[0] += _INCREMENT
-    return ((_scramble(state[0]) >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32)
+    return _below(state[0], limit)
 
 
 @helper
 def shuffle_front(state: Integers, items: Integers, count: int) -> None:
     """Move a uniform draw of `count` items, in random order, to the front."""
+    counter = state[0]  # in a register: the compiler must assume that `items` overlaps `state`
     for taken in range(count):
+        counter += _INCREMENT
         here = np.uint64(taken)
-        there = here + draw_below(state, len(items) - taken)
+        there = here + _below(counter, len(items) - taken)
         items[here], items[there] = items[there], items[here]
+    state[0] = counter

@@ -8,7 +8,7 @@ import numpy as np
 from forwhom.arrays import Floats, Integers
 from forwhom.kernels import lanes
 from forwhom.kernels.compiling import helper
-from forwhom.kernels.lanes import Lanes, lane, pack, splat
+from forwhom.kernels.lanes import Lanes, lane, multiply_add, pack, splat
 from forwhom.kernels.layout import (
     OUTCOME,
     OWN_OUTCOME,
@@ -33,7 +33,7 @@ class Node(NamedTuple):
     splittable: bool
     total: Lanes  # the sum of the labels
     needed: int  # low rows, and high rows, in each child
-    least_gain: float  # per unit of weight; anything smaller is rounding error
+    least_gain: float  # per unit of weight; a cut must gain more
     noise_gain: float  # the mean gain of a cut that is unrelated to the responses
 
 
@@ -78,10 +78,11 @@ def relabel(observations: Floats, rows: Integers, rules: Rules, labels: Floats) 
         row = rows[position]
         w = splat(observations[row, OWN_TREATMENT]) - splat(treatment)
         y = splat(observations[row, OWN_OUTCOME]) - splat(outcome)
-        weighted = splat(observations[row, WEIGHT]) * (a + b * w) * (c + d * w + e * y)
-        label = weighted + lanes.where_less(w, splat(0), if_low, if_high)
+        factor = splat(observations[row, WEIGHT]) * multiply_add(b, w, a)
+        counts = lanes.where_less(w, splat(0), if_low, if_high)
+        label = multiply_add(factor, multiply_add(e, y, multiply_add(d, w, c)), counts)
         lanes.store(labels, position, label)
-        total, squares = total + label, squares + label * label
+        total, squares = total + label, multiply_add(label, label, squares)
 
     needed = rules.min_node_size if rules.stabilized else max(1, math.ceil(rules.alpha * len(rows)))
     identified = lane(sums, WEIGHT) > 1e-16 and (
@@ -90,4 +91,6 @@ def relabel(observations: Floats, rows: Integers, rules: Rules, labels: Floats) 
     enough = min(lane(total, LOW), lane(total, HIGH)) >= 2 * needed
     least_gain = _ROUNDING * (outcome * outcome + effect * effect * variance * variance)
     noise_gain = lane(squares, RESPONSE) / (lane(total, MASS) * lane(total, MASS))
+    if not rules.causal and rules.imbalance_penalty > 0 and noise_gain * len(rows) > least_gain:
+        least_gain = -np.inf  # the penalty moves a regression split, but does not prevent it
     return Node(identified and enough, total, needed, least_gain, noise_gain)

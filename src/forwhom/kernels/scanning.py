@@ -6,16 +6,20 @@ The columns go in batches, one to a lane, so that scanning their slots takes no 
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.tuple import tuple_setitem
 
 from forwhom.arrays import Floats, Integers
 from forwhom.kernels import lanes
-from forwhom.kernels.binning import INNER_SLOTS, SLOTS
+from forwhom.kernels.binning import SLOTS
 from forwhom.kernels.compiling import helper, signed, unsigned
 from forwhom.kernels.lanes import WIDTH, Lanes, lane, minimum, splat, where_less
 from forwhom.kernels.layout import Rules, Scratch
 from forwhom.kernels.relabeling import HIGH, LOW, MASS, RESPONSE, SHIFT, SPREAD, Node
 
 NO_CUT = -1
+GENERAL, BINARY = range(2)  # kinds of candidate
+
+_IS_LEFT = np.array([1, 1, 0], np.float32)  # by a binary column's slot
 
 
 class Best(NamedTuple):
@@ -29,7 +33,7 @@ class Best(NamedTuple):
 def _fill(rows: Integers, columns: Integers, width: int, scratch: Scratch) -> None:
     """Add each row's label to its slot in the histograms of the first `width` columns.
 
-    Alone, a binary column would wait at every row for its last store to the same slot.
+    Alone, a column of few values would wait at every row for its last store to the same slot.
     """
     c, histograms = columns, scratch.histograms
     batch = (c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7])  # a tuple stays in registers
@@ -41,9 +45,25 @@ def _fill(rows: Integers, columns: Integers, width: int, scratch: Scratch) -> No
 
 
 @helper
+def _fill_binary(rows: Integers, columns: Integers, scratch: Scratch) -> None:
+    """A binary column has one cut, so its left side's sum can stay in a register."""
+    c = columns
+    batch = (c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7])
+    zero = splat(0)
+    sums = (zero, zero, zero, zero, zero, zero, zero, zero)
+    for position in range(len(rows)):
+        slots, label = scratch.slots[rows[position]], lanes.load(scratch.labels, position)
+        for member in range(WIDTH):
+            is_left = splat(_IS_LEFT[slots[batch[member]]])
+            sums = tuple_setitem(sums, member, lanes.multiply_add(is_left, label, sums[member]))
+    for member in range(WIDTH):
+        lanes.store(scratch.histograms, member, sums[member])
+
+
+@helper
 def _scan(histograms: Floats, used: int, first: int, node: Node, rules: Rules, best: Best) -> Best:
     """Try the cut after each of the `used` slots, and leave the histograms at zero."""
-    total, zero = node.total, splat(0)
+    total, zero, barred = node.total, splat(0), splat(-np.inf)
     best_gain, best_cut = best
     cut = (splat(first) + lanes.pack((0, 1, 2, 3, 4, 5, 6, 7))) * splat(SLOTS)
     penalty = splat(rules.imbalance_penalty / lane(total, MASS))
@@ -63,12 +83,12 @@ def _scan(histograms: Floats, used: int, first: int, node: Node, rules: Rules, b
             size = spread - between * right_mass
             right_size = splat(lane(total, SPREAD)) - spread - between * mass
             least_size = splat(np.float32(rules.alpha) * lane(total, SPREAD))
-            gain = where_less(least_size, minimum(size, right_size), gain, zero)
+            gain = where_less(least_size, minimum(size, right_size), gain, barred)
         if rules.imbalance_penalty > 0:
             gain = gain - penalty * (size + right_size) / (size * right_size)
         fewest = minimum(minimum(low, high), minimum(right_low, right_high))
-        gain = where_less(fewest, splat(node.needed), zero, gain)
-        gain = where_less(right_mass, splat(np.float32(1e-5) * lane(total, MASS)), zero, gain)
+        gain = where_less(fewest, splat(node.needed), barred, gain)
+        gain = where_less(right_mass, splat(np.float32(1e-5) * lane(total, MASS)), barred, gain)
         best_cut = where_less(best_gain, gain, cut, best_cut)
         best_gain = where_less(best_gain, gain, gain, best_gain)
         cut = cut + splat(1)
@@ -79,28 +99,37 @@ def _scan(histograms: Floats, used: int, first: int, node: Node, rules: Rules, b
 
 @helper
 def best_cut(
-    rows: Integers, count: int, levels: Integers, node: Node, rules: Rules, scratch: Scratch
+    rows: Integers, general: int, binary: int, node: Node, rules: Rules, scratch: Scratch
 ) -> tuple[int, int, float]:
-    """The best of `count` candidates: its column or NO_CUT, its last left slot and its gain."""
-    columns = scratch.candidates[0]
-    for spare in range(WIDTH):
-        columns[count + spare] = columns[count - 1]
+    """The best cut's column or NO_CUT, its last left slot and its gain.
+
+    The two rows of `scratch.candidates` list `general` and `binary` columns.
+    """
     best = Best(splat(node.least_gain), splat(NO_CUT))
-    for first in range(0, count, WIDTH):
-        batch = columns[first:]
-        # Constant widths let the compiler unroll.
-        if count - first > 4:
-            _fill(rows, batch, 8, scratch)
-        elif count - first > 2:
-            _fill(rows, batch, 4, scratch)
-        elif count - first > 1:
-            _fill(rows, batch, 2, scratch)
-        else:
-            _fill(rows, batch, 1, scratch)
-        most = 0
-        for member in range(WIDTH):
-            most = max(most, levels[batch[member]])
-        best = _scan(scratch.histograms, min(most, INNER_SLOTS) + 2, first, node, rules, best)
+    for kind in range(2):
+        columns, count = scratch.candidates[kind], binary if kind == BINARY else general
+        for spare in range(WIDTH if count else 0):
+            columns[count + spare] = columns[count - 1]
+        for first in range(0, count, WIDTH):
+            batch = columns[first:]
+            # Constant widths let the compiler unroll.
+            if kind == BINARY:
+                _fill_binary(rows, batch, scratch)
+            elif count - first > 4:
+                _fill(rows, batch, 8, scratch)
+            elif count - first > 2:
+                _fill(rows, batch, 4, scratch)
+            elif count - first > 1:
+                _fill(rows, batch, 2, scratch)
+            else:
+                _fill(rows, batch, 1, scratch)
+            used, position = 1 if kind == BINARY else SLOTS, kind * len(columns) + first
+            best = _scan(scratch.histograms, used, position, node, rules, best)
     gain = -lanes.least(splat(0) - best.gain)
     cut = signed(lanes.least(where_less(best.gain, splat(gain), splat(np.inf), best.cut)))
-    return (NO_CUT, 0, gain) if cut < 0 else (signed(columns[cut // SLOTS]), cut % SLOTS, gain)
+    if cut < 0:
+        return NO_CUT, 0, gain
+    position, width = cut // SLOTS, scratch.candidates.shape[1]
+    kind = signed(position >= width)
+    slot = 1 if kind == BINARY else cut % SLOTS
+    return signed(scratch.candidates[kind, position - kind * width]), slot, gain

@@ -8,12 +8,11 @@ from forwhom.kernels.compiling import helper, signed, unsigned
 from forwhom.kernels.layout import Predictors, Rules, Scratch
 from forwhom.kernels.random import draw_below, shuffle_front
 from forwhom.kernels.relabeling import Node
-from forwhom.kernels.scanning import NO_CUT, best_cut
+from forwhom.kernels.scanning import BINARY, GENERAL, NO_CUT, best_cut
 
 # A cut is sharpened if its chi-square is beyond what noise gives, and a slot holds several rows.
 _CLEAR_SIGNAL = 14.0
 _ROWS_WORTH_SHARPENING = 2.0
-_FEW_LEVELS = 3
 
 
 @helper
@@ -37,29 +36,29 @@ def range_at(predictors: Predictors, path: Integers, steps: int, column: int) ->
 
 
 @helper
-def _draw_candidates(predictors: Predictors, rules: Rules, scratch: Scratch) -> int:
-    """List the node's columns and their twins in `scratch.candidates[0]`, and count them.
+def is_binary(predictors: Predictors, column: int) -> bool:
+    """Whether a column is complete and has one cut at the most."""
+    return bool((predictors.levels[column] <= 2) & (predictors.twin[column] == column))
 
-    Those with few levels come last, where they share batches that are quick to scan.
-    """
+
+@helper
+def _draw_candidates(predictors: Predictors, rules: Rules, scratch: Scratch) -> tuple[int, int]:
+    """List the node's columns and their twins in `scratch.candidates`, and count each kind."""
     drawn = rules.candidate_counts[draw_below(scratch.random, len(rules.candidate_counts))]
     shuffle_front(scratch.random, scratch.bundles, drawn)
-    wide, narrow = scratch.candidates[0], scratch.candidates[1]
-    wides = narrows = unsigned(0)
+    general, binary = scratch.candidates[GENERAL], scratch.candidates[BINARY]
+    generals = binaries = unsigned(0)
     for position in range(drawn):
         bundle = scratch.bundles[position]
         column, end = predictors.bundle_starts[bundle], predictors.bundle_starts[bundle + 1]
         if end - column > 1:
             column = np.uint32(column + draw_below(scratch.random, end - column))
-        twin, is_narrow = predictors.twin[column], predictors.levels[column] <= _FEW_LEVELS
-        wide[wides] = narrow[narrows] = column
-        wide[wides + unsigned(1)] = narrow[narrows + unsigned(1)] = twin
-        listed = 1 + (twin != column)
-        narrows += unsigned(listed * is_narrow)
-        wides += unsigned(listed * (not is_narrow))
-    for position in range(narrows):
-        wide[wides + position] = narrow[position]
-    return signed(wides + narrows)
+        twin, two_valued = predictors.twin[column], is_binary(predictors, column)
+        general[generals] = binary[binaries] = column
+        general[generals + unsigned(1)] = twin
+        binaries += unsigned(two_valued)
+        generals += unsigned((not two_valued) + (twin != column))
+    return signed(generals), signed(binaries)
 
 
 @helper
@@ -71,11 +70,11 @@ def find_split(
     To sharpen a cut, the two slots beside it are spread over all the slots and that column is
     scanned again. Its slots are left stale: each child spreads its own.
     """
-    count = _draw_candidates(predictors, rules, scratch)
+    general, binary = _draw_candidates(predictors, rules, scratch)
     winner, threshold, span = NO_CUT, 0, Range(0, 0)
     rows_per_slot = len(rows) / INNER_SLOTS
     while True:
-        column, slot, gain = best_cut(rows, count, predictors.levels, node, rules, scratch)
+        column, slot, gain = best_cut(rows, general, binary, node, rules, scratch)
         if column == NO_CUT:
             return winner, threshold
         if winner == NO_CUT:
@@ -86,5 +85,5 @@ def find_split(
             return winner, threshold
         span = Range(last_code(slot - 1, span) + 1, last_code(slot + 1, span))
         spread_over_slots(predictors, rows, winner, span, scratch)
-        scratch.candidates[0, 0], count = winner, 1
+        scratch.candidates[GENERAL, 0], general, binary = winner, 1, 0
         rows_per_slot *= 2 / INNER_SLOTS

@@ -131,6 +131,7 @@ class CausalForest(Estimator):
             mtry=given.mtry,
             prune_leaves=given.prune_leaves,
             alpha=given.alpha,
+            imbalance_penalty=given.imbalance_penalty,
         )
         if self.tune:
             settings = replace(settings, **tune(training, target, None, settings, seed).settings)
