@@ -1,3 +1,4 @@
+from . import simulation as simulation
 from .analysis.demo import demo_data as demo_data
 from .analysis.job import Analysis as Analysis
 from .analysis.job import analyze as analyze

@@ -112,13 +112,15 @@ def independent_columns(*designs: Floats) -> Flags:
     factors = [np.zeros((min(len(design), count), count)) for design in designs]
     rank = 0
     for column in range(count):
+        if rank == min(map(len, factors)):
+            break
         left = [
             gram[column] - factor[:rank, column] @ factor[:rank]
             for gram, factor in zip(grams, factors, strict=True)
         ]
         if all(
-            rank < len(factor) and rest[column] > _DEPENDENT * gram[column, column]
-            for rest, gram, factor in zip(left, grams, factors, strict=True)
+            rest[column] > _DEPENDENT * gram[column, column]
+            for rest, gram in zip(left, grams, strict=True)
         ):
             for factor, rest in zip(factors, left, strict=True):
                 factor[rank] = rest / np.sqrt(rest[column])

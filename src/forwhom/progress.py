@@ -8,8 +8,8 @@ from contextvars import ContextVar
 class Listener:
     """Override the events that you want to show."""
 
-    def stage(self, description: str) -> None:
-        """A named step of the job begins."""
+    def stage(self, description: str, *, timed: bool = False) -> None:
+        """A named step of the job begins. If `timed`, it is one batch of work of even pace."""
 
     def advance(self, done: int, total: int) -> None:
         """A batch of work within the stage has reached `done` of `total`."""

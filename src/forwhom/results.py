@@ -20,12 +20,15 @@ class Result(ABC):
     @abstractmethod
     def to_frame(self) -> pd.DataFrame: ...
 
+    def _shown(self) -> pd.DataFrame:
+        return self.to_frame()
+
     def __repr__(self) -> str:
-        table = self.to_frame().to_string(float_format=_four_figures, max_rows=40)
+        table = self._shown().to_string(float_format=_four_figures, max_rows=40)
         return f"{self.title}\n{table}"
 
     def _repr_html_(self) -> str:
-        table = self.to_frame().to_html(float_format=_four_figures, max_rows=40)
+        table = self._shown().to_html(float_format=_four_figures, max_rows=40)
         return f"<p><strong>{html.escape(self.title)}</strong></p>{table}"
 
 

@@ -1,45 +1,58 @@
 """Progress on the terminal; as plain lines where the output is a file or a pipe."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 
 from rich.console import Console
-from rich.progress import (
-    BarColumn,
-    Progress,
-    SpinnerColumn,
-    TextColumn,
-    TimeElapsedColumn,
-)
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from forwhom import progress
+
+_SECONDS_BETWEEN_LINES = 30
 
 
 class _Display(progress.Listener):
     def __init__(self, bar: Progress) -> None:
-        self._bar, self._task = bar, bar.add_task("Starting", total=None)
+        self._bar, self._task = bar, bar.add_task("Starting", total=None, left="")
         self._said: set[str] = set()
+        self._timed, self._began, self._next_line = False, 0.0, 0.0
 
-    def stage(self, description: str) -> None:
-        self._bar.update(self._task, description=description, completed=0)
+    def stage(self, description: str, *, timed: bool = False) -> None:
+        self._timed, self._began, self._next_line = timed, time.monotonic(), 0.0
+        self._bar.update(self._task, description=description, completed=0, left="")
         if not self._bar.console.is_terminal:
-            self.notice(description)
+            self._print(description)
 
     def advance(self, done: int, total: int) -> None:
-        # One short of the end, since Rich stops the clock of a task that is complete.
-        self._bar.update(self._task, completed=done, total=total + 1e-9)
+        left, elapsed = "", time.monotonic() - self._began
+        if self._timed:
+            left = (
+                f"{done / total:.0%}, {timedelta(seconds=round(elapsed * (total / done - 1)))} left"
+            )
+            if not self._bar.console.is_terminal and elapsed >= self._next_line:
+                self._next_line = elapsed + _SECONDS_BETWEEN_LINES
+                self._print(left)
+        # Just short of the end, since Rich stops the clock of a task that is complete.
+        self._bar.update(self._task, completed=0.999 * done / total, total=1, left=left)
 
     def notice(self, message: str) -> None:
         if message not in self._said:
             self._said.add(message)
-            self._bar.console.print(message, markup=False, highlight=False, soft_wrap=True)
+            self._print(message)
+
+    def _print(self, line: str) -> None:
+        self._bar.console.print(line, markup=False, highlight=False, soft_wrap=True)
 
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
     console = Console(stderr=True)
-    text = TextColumn("{task.description}", markup=False)
-    columns = (SpinnerColumn(), text, BarColumn(), TimeElapsedColumn())
+    stage, left = (
+        TextColumn(f"{{task.{f}}}", markup=False) for f in ("description", "fields[left]")
+    )
+    columns = (SpinnerColumn(), stage, BarColumn(), TimeElapsedColumn(), left)
     bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
     with bar, progress.listening(_Display(bar)):
         yield

@@ -114,6 +114,43 @@ def analyze(
     _run(read, out, target=target, random_state=seed, n_jobs=jobs)
 
 
+@app.command()
+def simulate(
+    study: Annotated[
+        str, typer.Argument(help="thesis, gong, or a TOML file that defines a study.")
+    ],
+    replicates: Annotated[
+        int | None, _option("R", "For each design; by default the paper's or the file's number.")
+    ] = None,
+    methods: Annotated[
+        list[str] | None, _option("A,B", "Run these on every design, such as linear,forest.")
+    ] = None,
+    where: Annotated[
+        str | None, _option("EXPR", "Only some designs, such as \"n <= 1000 and form == 'sum'\".")
+    ] = None,
+    scheduler: Annotated[str | None, _option("ADDRESS", "Run on this Dask scheduler.")] = None,
+    out: Annotated[
+        Path | None, _option("DIR", "For progress and results. Rerun to resume or to extend.")
+    ] = None,
+    seed: Seed = None,
+    jobs: Jobs = None,
+) -> None:
+    """Rerun a paper's simulation study, or run your own."""
+    from forwhom.cli.display import showing_progress
+    from forwhom.simulation.study_file import find_study
+
+    found = find_study(study).adjusted(replicates=replicates, seed=seed)
+    found = found.where(where) if where else found
+    found = found.with_methods(_split(methods)) if methods else found
+    out = out or Path(f"forwhom-{Path(study).stem}")
+    with showing_progress():
+        result = found.run(out, n_jobs=jobs, scheduler=scheduler)
+    print(result)
+    if len(failures := result.failures()):
+        print(f"\nThe first failure, of {failures['method'][0]}: {failures['message'][0]}")
+    print(f"\nReport: {out / 'report.html'}")
+
+
 def _run(read: Callable[[], "forwhom.Trial"], out: Path, **options: Any) -> None:
     from forwhom.analysis.job import MAIN_FILES
     from forwhom.cli.display import showing_progress

@@ -264,6 +264,11 @@ class Trial:
         audit.refuse_unusable(part)
         return part
 
+    def assuming_propensity(self, chance: float) -> Self:
+        """The same patients with this propensity, right or wrong, as a simulation may want."""
+        require_between("The propensity", chance, 0, 1)
+        return self._derive(slice(None), propensity=np.full(len(self), chance))
+
     def patients(self) -> pd.DataFrame:
         """The covariates as a table, which any model takes as new patients."""
         values = {name: self.encoding.decode(self.X, name) for name in self.covariates}

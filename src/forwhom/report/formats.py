@@ -49,14 +49,14 @@ def p_clause(p: float) -> str:
     return f"p {p_value(p)}" if p < 0.001 else f"p = {p_value(p)}"
 
 
-def to_csv(table: pd.DataFrame) -> str:
+def to_csv(table: pd.DataFrame, float_format: str | None = None) -> str:
     """Without its index. Text that a spreadsheet would run as a formula gets a leading quote."""
     safe = table.copy()
     for position, kind in enumerate(table.dtypes):
         if not types.is_numeric_dtype(kind):
             safe.isetitem(position, table.iloc[:, position].map(_inert).to_numpy())
     safe.columns = pd.Index([_inert(name) for name in table.columns])
-    return safe.to_csv(index=False, lineterminator="\n")
+    return safe.to_csv(index=False, lineterminator="\n", float_format=float_format)
 
 
 def _inert(cell: Any) -> Any:

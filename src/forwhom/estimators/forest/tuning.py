@@ -59,7 +59,7 @@ def tune(
     training: Training, outcome: Floats, treatment: Floats | None, given: Settings, seed: int
 ) -> Tuning:
     """Tune a causal forest or, without a treatment, a regression forest."""
-    tries, trees = (100, 50) if treatment is None else (50, 200)
+    tries, trees = (40, 50) if treatment is None else (50, 200)
     random = seeds.generator(seed, "settings")
     forest_seed = seeds.derive(seed, "small forests")
     settings_at = partial(_settings_at, training, float(outcome.var()), given)
@@ -115,9 +115,16 @@ def _smooth(points: Floats, losses: Floats, proposals: Floats) -> Floats:
     from sklearn.gaussian_process.kernels import ConstantKernel, Matern
 
     kernel = ConstantKernel(1.0, (1e-3, 1e2)) * Matern(np.ones(len(TUNED)), (0.05, 2), nu=2.5)
-    process = GaussianProcessRegressor(kernel, alpha=0.5, normalize_y=True)
-    with warnings.catch_warnings():
-        # A setting that does not matter rightly ends at the longest length scale.
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    process = GaussianProcessRegressor(kernel, alpha=0.5, optimizer=_roughly_minimize)
+    # A setting that does not matter rightly ends at the longest length scale.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         process.fit(points, (losses - losses.mean()) / losses.std())
     return np.asarray(process.predict(proposals))
+
+
+def _roughly_minimize(objective: Any, start: Floats, bounds: Floats) -> tuple[Floats, float]:
+    """A hundredth of a unit of log-likelihood changes no choice."""
+    from scipy.optimize import minimize
+
+    found = minimize(objective, start, method="L-BFGS-B", jac=True, bounds=bounds, tol=1e-4)
+    return found.x, found.fun

@@ -1,0 +1,82 @@
+"""Methods that the studies compare with, but that no analysis should use."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from forwhom.arrays import Floats
+from forwhom.data.trial import Trial
+from forwhom.errors import ForwhomError
+from forwhom.estimators.base import Estimator
+from forwhom.estimators.forest.causal import CausalForest
+from forwhom.estimators.linear import TwoStep
+from forwhom.inference.average import average_effect
+from forwhom.inference.heterogeneity import heterogeneity_test
+from forwhom.least_squares import LeastSquares, independent_columns
+from forwhom.terms import Terms
+
+
+@dataclass(kw_only=True, eq=False)
+class TwoStepLikeR(TwoStep):
+    """With too few patients, each arm keeps its first independent terms, as R's `lm` does."""
+
+    def _fit(self, trial: Trial) -> None:
+        try:
+            super()._fit(trial)
+        except ForwhomError:
+            terms = self._terms.expand(trial.X)
+            difference = np.zeros(terms.shape[1])
+            for sign, rows in ((-1, trial.arm == 0), (1, trial.arm == 1)):
+                kept = independent_columns(terms[rows])
+                fit = LeastSquares.fit(terms[rows][:, kept], trial.y[rows], trial.weights[rows])
+                difference[kept] += sign * fit.coefficients
+            self._modifying = np.ones(len(difference), bool)
+            # An exact fit leaves no residuals from which to estimate errors.
+            self._keep(difference, np.full((len(difference),) * 2, np.nan))
+
+
+@dataclass(kw_only=True, eq=False)
+class TwoStepLasso(Estimator):
+    """A lasso in each arm, with its penalty chosen by five-fold cross-validation. No intervals."""
+
+    def _fit(self, trial: Trial) -> None:
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.linear_model import LassoCV
+
+        self._terms = Terms.learn(trial.X, trial.encoding)
+        terms = self._terms.expand(trial.X)
+        penalties = trial.y.std() * np.geomspace(1, 0.01, 25)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            self._control, self._treated = (
+                LassoCV(alphas=penalties, cv=5, tol=1e-3).fit(terms[rows], trial.y[rows])
+                for rows in (trial.arm == 0, trial.arm == 1)
+            )
+
+    def _estimate_with_se(self, X: Floats | None) -> tuple[Floats, Floats]:
+        terms = self._terms.expand(self.trial_.X if X is None else X)
+        estimate = self._treated.predict(terms) - self._control.predict(terms)
+        return estimate, np.full(len(terms), np.nan)
+
+
+@dataclass(kw_only=True, eq=False)
+class UnadjustedForest(CausalForest):
+    """A causal forest that is told, rightly or not, that every patient's propensity is 0.5."""
+
+    def _fit(self, trial: Trial) -> None:
+        super()._fit(trial.assuming_propensity(0.5))
+
+
+@dataclass(kw_only=True, eq=False)
+class ConstantEffect(Estimator):
+    """The average effect for everyone. `p_value_` is the global test of that assumption."""
+
+    random_state: int | None = None
+
+    def _fit(self, trial: Trial) -> None:
+        self._average = average_effect(trial, random_state=self.random_state)
+        self.p_value_ = heterogeneity_test(trial, random_state=self.random_state).p_value
+
+    def _estimate_with_se(self, X: Floats | None) -> tuple[Floats, Floats]:
+        ones = np.ones(len(self.trial_.X if X is None else X))
+        return self._average.estimate * ones, self._average.se * ones

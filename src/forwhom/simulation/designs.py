@@ -1,0 +1,182 @@
+"""How a simulated trial comes about, and one draw of it with its true effects."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from forwhom import seeds
+from forwhom.arrays import Floats, Integers
+from forwhom.data.trial import Trial
+from forwhom.errors import ForwhomError, require_between, require_count
+
+OfPatients = float | Callable[[Floats], Any]
+
+_PANEL = 200
+_MOST_PATIENTS = 10**7
+
+
+@dataclass(frozen=True, kw_only=True)
+class Covariates:
+    """Columns of standard normals, then of fair coins, then of uniforms on 0 to 1.
+
+    `correlation` is that of every pair of normal columns.
+    """
+
+    normal: int = 0
+    bernoulli: int = 0
+    uniform: int = 0
+    correlation: float = 0.0
+
+    def __post_init__(self) -> None:
+        for kind in ("normal", "bernoulli", "uniform"):
+            require_count(kind, getattr(self, kind), 0, 20_000)
+        require_between("correlation", self.correlation, 0, 1, inclusive=True)
+        if not self.normal + self.bernoulli + self.uniform:
+            raise ForwhomError("A design needs covariates: set normal, bernoulli or uniform.")
+
+    def __call__(self, random: np.random.Generator, n: int) -> Floats:
+        normal = random.standard_normal((n, self.normal))
+        if self.correlation:
+            common = np.sqrt(self.correlation) * random.standard_normal((n, 1))
+            normal = common + np.sqrt(1 - self.correlation) * normal
+        coins = random.integers(2, size=(n, self.bernoulli))
+        return np.hstack([normal, coins, random.random((n, self.uniform))])
+
+
+@dataclass(frozen=True, eq=False)
+class Replicate:
+    """A trial to learn from, and other patients (`new`) with their true effects (`truth`).
+
+    The first `scored` of them count toward the replicate's metrics. The last `len(followed)` are
+    the design's standing patients of those numbers, and count toward their own.
+    """
+
+    number: int
+    trial: Trial
+    new: Floats
+    truth: Floats
+    scored: int
+    followed: Integers
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Design:
+    """outcome = baseline + treatment × effect + noise, with treatment 0 or 1.
+
+    Args:
+        n: Patients in the trial.
+        covariates: A `Covariates`, or any function of a NumPy generator and a number of rows.
+        effect: A number, or a function of the covariate matrix.
+        baseline: The expected outcome under control, likewise.
+        assignment: The share treated, or a function that gives each patient's chance.
+        noise: The SD of normal noise, or a function of a generator, X and the treatment.
+        randomized: Tell the methods that all had the same chance. Otherwise they estimate it.
+        split: Draw the covariates once; in each replicate a random half trains and the other is
+            scored. Otherwise each replicate draws `n` patients to train and `n` to score, and
+            200 standing patients give the per-patient metrics.
+        labels: The scenario's columns in the summary, beside `n`. They also key its random
+            numbers, so adding or removing other designs never changes this one's results.
+        methods: The names of the study's methods that run on this design; by default all.
+
+    Example:
+        >>> Design(n=500, covariates=Covariates(normal=5), effect=lambda X: X[:, 0] > 0)
+    """
+
+    n: int
+    covariates: Callable[[np.random.Generator, int], Any]
+    effect: OfPatients
+    baseline: OfPatients = 0.0
+    assignment: OfPatients = 0.5
+    noise: float | Callable[[np.random.Generator, Floats, Integers], Any] = 1.0
+    randomized: bool = False
+    split: bool = False
+    labels: Mapping[str, Any] = field(default_factory=dict)
+    methods: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        require_count("n", self.n, 40 if self.split else 20, _MOST_PATIENTS)
+        if not callable(self.covariates):
+            raise ForwhomError("covariates must be Covariates(...), or a function (random, n).")
+        if not callable(self.assignment):
+            require_between("assignment", self.assignment, 0, 1)
+        if not callable(self.noise):
+            require_between("noise", self.noise, 0, np.inf)
+
+    @property
+    def scenario(self) -> dict[str, Any]:
+        labels = {k: v.item() if isinstance(v, np.generic) else v for k, v in self.labels.items()}
+        return labels if "n" in labels else labels | {"n": int(self.n)}
+
+    @cached_property
+    def key(self) -> str:
+        return json.dumps(self.scenario, sort_keys=True, default=str)
+
+    @property
+    def n_standing(self) -> int:
+        return self.n if self.split else min(self.n, _PANEL)
+
+    def standing(self, seed: int | None = None) -> tuple[Floats, Floats]:
+        """The patients who are the same in every replicate, and their true effects."""
+        random = seeds.generator(seed, self.key, "standing")
+        X = self._draw_covariates(random, self.n_standing)
+        return X, _each(self.effect, X, "effect")
+
+    def draw(self, replicate: int = 0, seed: int | None = None) -> Replicate:
+        """It depends on the seed, the design's labels and the replicate's number alone."""
+        return self.drawer(seed)(replicate)
+
+    def drawer(self, seed: int | None = None) -> Callable[[int], Replicate]:
+        """`draw` for many replicates, with the standing patients drawn only once."""
+        return partial(self._draw, *self.standing(seed), seed)
+
+    def _draw(self, standing: Floats, effects: Floats, seed: int | None, number: int) -> Replicate:
+        random = seeds.generator(seed, self.key, "replicate", number)
+        if self.split:
+            training, followed = np.split(random.permutation(self.n), [self.n // 2])
+            X, new, truth = standing[training], standing[followed], effects[followed]
+            treatment, effect = self._assign(random, standing)[training], effects[training]
+        else:
+            X, fresh = (self._draw_covariates(random, self.n) for _ in range(2))
+            new, followed = np.vstack([fresh, standing]), np.arange(len(standing))
+            truth = np.append(_each(self.effect, fresh, "effect"), effects)
+            treatment, effect = self._assign(random, X), _each(self.effect, X, "effect")
+        y = _each(self.baseline, X, "baseline") + treatment * effect
+        y += self._draw_noise(random, X, treatment)
+        trial = Trial.from_arrays(X, y, treatment, randomized=self.randomized)
+        new.flags.writeable = False  # every method must see the same patients
+        return Replicate(number, trial, new, truth, len(new) if self.split else self.n, followed)
+
+    def chances(self, X: Floats) -> Floats:
+        chance = _each(self.assignment, X, "assignment")
+        if ((chance < 0) | (chance > 1)).any():
+            raise ForwhomError("The assignment must give each patient a chance from 0 to 1.")
+        return chance
+
+    def _draw_covariates(self, random: np.random.Generator, n: int) -> Floats:
+        X = np.asarray(self.covariates(random, n), float)
+        if X.ndim != 2 or len(X) != n:
+            raise ForwhomError(f"The covariates must have shape ({n}, columns), not {X.shape}.")
+        return X
+
+    def _assign(self, random: np.random.Generator, X: Floats) -> Integers:
+        if callable(self.assignment):
+            return (random.random(len(X)) < self.chances(X)).astype(int)
+        return (random.permutation(len(X)) < round(self.assignment * len(X))).astype(int)
+
+    def _draw_noise(self, random: np.random.Generator, X: Floats, treatment: Integers) -> Floats:
+        if callable(self.noise):
+            return _each(self.noise(random, X, treatment), X, "noise")
+        return self.noise * random.standard_normal(len(X))
+
+
+def _each(given: Any, X: Floats, name: str) -> Floats:
+    values = np.asarray(given(X) if callable(given) else given)
+    if values.shape not in ((), (len(X),)) or values.dtype.kind not in "biuf":
+        raise ForwhomError(f"The {name} must give one number for each patient, or one for all.")
+    if not np.isfinite(values).all():
+        raise ForwhomError(f"The {name} is not a finite number for some patients.")
+    return values + np.zeros(len(X))

@@ -1,0 +1,115 @@
+"""Cut a study into blocks, run those not yet done, and add each to its design's tally.
+
+Blocks are cut without regard to the workers and are added in order, so the sums are the same to
+the last digit wherever they ran and however often the run was interrupted.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import forwhom
+from forwhom import progress
+from forwhom.errors import ForwhomError
+from forwhom.simulation.blocks import Block
+from forwhom.simulation.designs import Design
+from forwhom.simulation.methods import Method, pilot_replicates
+from forwhom.simulation.store import Store
+from forwhom.simulation.tally import Tally
+from forwhom.simulation.workers import RunBlocks
+
+_LARGEST_BLOCK, _LARGEST_QUICK_BLOCK = 10, 250
+_FEWEST_BLOCKS = 64  # in a study, so that a small one still fills the cores
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One design, and the methods that run on it."""
+
+    design: Design
+    methods: dict[str, Method]
+
+
+class Runner:
+    def __init__(self, jobs: list[Job], replicates: int, seed: int, store: Store) -> None:
+        self._jobs, self._replicates, self._seed, self._store = jobs, replicates, seed, store
+        self._cost: list[int] = []
+        settings = {
+            "forwhom": forwhom.__version__,
+            "seed": seed,
+            "pilot_replicates": pilot_replicates(replicates),
+            "methods": {name: m.describe() for job in jobs for name, m in job.methods.items()},
+            "designs": {job.design.key: self._probe(job) for job in jobs},
+        }
+        # A study that is extended keeps the pilots that it began with.
+        self.pilots: int = store.open(settings)["pilot_replicates"]
+        self._done = [
+            getattr(store.load(position), "replicates", 0) for position in range(len(jobs))
+        ]
+        if max(self._done) > replicates:
+            raise ForwhomError(
+                f"The study in {store.folder.parent} already has {max(self._done):,} replicates. "
+                "Ask for at least as many, or choose another folder with --out."
+            )
+
+    def run(self, run_blocks: RunBlocks) -> None:
+        piloted = [any(method.pilots for method in job.methods.values()) for job in self._jobs]
+        ends = [min(self.pilots, self._replicates) * flag for flag in piloted]
+        self._run_to(ends, run_blocks, piloting=True)
+        self._run_to([self._replicates] * len(self._jobs), run_blocks, piloting=False)
+
+    def _run_to(self, ends: list[int], run_blocks: RunBlocks, *, piloting: bool) -> None:
+        spans = [
+            (position, range(start, min(start + size, end)))
+            for position, end in enumerate(ends)
+            for size in [self._block_size(self._jobs[position], sum(ends))]
+            for start in range(self._done[position], end, size)
+        ]
+        if not spans:
+            return
+        total = sum(len(span) * self._cost[position] for position, span in spans)
+        replicates = sum(len(span) for _, span in spans)
+        doing = "Tuning in" if piloting else "Running"
+        progress.listener().stage(f"{doing} {replicates:,} replicates", timed=True)
+        done, current, tally = 0, -1, None
+        for (position, span), result in zip(
+            spans, run_blocks(self._blocks(spans, piloting)), strict=True
+        ):
+            if position != current:
+                current, tally = position, self._store.load(position)
+            if tally is None:
+                tally = result
+            else:
+                tally.absorb(result)
+            self._store.save(position, tally)
+            self._done[position] = span.stop
+            done += len(span) * self._cost[position]
+            progress.listener().advance(done, total)
+
+    def _blocks(self, spans: list[tuple[int, range]], piloting: bool) -> Iterator[Block]:
+        current, piloted = -1, None
+        for position, span in spans:
+            job = self._jobs[position]
+            if position != current and not piloting:
+                tally = self._store.load(position) or Tally.empty(len(job.methods), 0)
+                current, piloted = position, [tally.piloted(m) for m in range(len(job.methods))]
+            yield Block(job.design, job.methods, span, self._seed, piloted)
+
+    def _block_size(self, job: Job, replicates_in_all: int) -> int:
+        quick = all(method.quick for method in job.methods.values())
+        largest = _LARGEST_QUICK_BLOCK if quick else _LARGEST_BLOCK
+        return min(max(replicates_in_all // _FEWEST_BLOCKS, 1), largest)
+
+    def _probe(self, job: Job) -> dict[str, Any]:
+        """Functions cannot be compared, so a design is known by what it draws."""
+        design = job.design
+        replicate = design.draw(0, self._seed)
+        trial = replicate.trial
+        self._cost.append(len(trial) * (min(trial.X.shape[1], 60) + 20))
+        drawn = (trial.X, trial.y, replicate.truth, design.chances(trial.X))
+        return {
+            "options": [int(design.n), design.split, design.randomized, list(job.methods)],
+            "probe": [float(np.nansum(np.abs(values))) for values in drawn],
+        }

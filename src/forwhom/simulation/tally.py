@@ -1,0 +1,119 @@
+"""Running sums for one design, whose size does not grow with the replicates."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+
+from forwhom.arrays import Floats
+from forwhom.estimators.forest.tuning import TUNED
+from forwhom.inference.ranking import SHARES, curve_and_area
+from forwhom.simulation.designs import Replicate
+
+MEASURES = ("bias", "rmse", "coverage", "se", "width", "qini", "rejection", "test_rejection")
+COMPARED = ("rmse", "qini")
+GROUPS = 8  # of replicates, left out in turn for the Monte Carlo errors of per-patient metrics
+
+
+@dataclass(eq=False)
+class Tally:
+    """Each array's first axis is the method. "Moments" are a count, a sum and a sum of squares."""
+
+    replicates: int
+    failures: Floats  # (methods)
+    seconds: Floats  # (methods)
+    measures: Floats  # (methods, moments, MEASURES) over replicates
+    gains: Floats  # (methods, SHARES) the gains curve's sum
+    errors: Floats  # (methods, moments, GROUPS, patients) of estimate - truth
+    intervals: Floats  # (methods, 4, patients) a count, then sums of covering, se and width
+    differences: Floats  # (methods, methods, moments, COMPARED)
+    wins: Floats  # (methods, methods, COMPARED) how often the first had the higher value
+    settings: Floats  # (methods, 1 + TUNED) a count, then the sums of what the pilots chose
+    messages: list[str]  # each method's first failure, or ""
+
+    @classmethod
+    def empty(cls, methods: int, patients: int) -> Self:
+        shapes = [
+            (),
+            (),
+            (3, len(MEASURES)),
+            (len(SHARES),),
+            (3, GROUPS, patients),
+            (4, patients),
+            (methods, 3, len(COMPARED)),
+            (methods, len(COMPARED)),
+            (1 + len(TUNED),),
+        ]
+        arrays = (np.zeros((methods, *shape)) for shape in shapes)
+        return cls(0, *arrays, messages=[""] * methods)  # type: ignore[misc,arg-type]
+
+    def arrays(self) -> dict[str, Floats]:
+        names = (field.name for field in fields(self)[1:-1])
+        return {name: getattr(self, name) for name in names}
+
+    def absorb(self, later: Self) -> None:
+        self.replicates += later.replicates
+        for mine, theirs in zip(self.arrays().values(), later.arrays().values(), strict=True):
+            mine += theirs
+        self.messages = [a or b for a, b in zip(self.messages, later.messages, strict=True)]
+
+    def fail(self, method: int, message: str) -> None:
+        self.failures[method] += 1
+        self.messages[method] = self.messages[method] or message
+
+    def add(self, method: int, replicate: Replicate, effects: Floats, p_value: float) -> Floats:
+        """Count effects (4, patients): estimate, se, lower, upper. Returns the COMPARED values."""
+        estimate, se, lower, upper = effects
+        truth, scored = replicate.truth, slice(replicate.scored)
+        error = estimate - truth
+        intervals = np.array([(lower <= truth) & (truth <= upper), se, upper - lower])
+        has_intervals = np.isfinite(effects).all()
+        coverage, mean_se, width = intervals[:, scored].mean(axis=1)
+        excludes_zero = np.mean((lower[scored] > 0) | (upper[scored] < 0))
+        *toc, qini = curve_and_area(
+            truth[scored], estimate[scored], np.ones((1, replicate.scored)), "Qini coefficient"
+        )[0]
+        rmse = np.sqrt(np.mean(error[scored] ** 2))
+        values = np.array(
+            [
+                error[scored].mean(),
+                rmse,
+                coverage,
+                mean_se,
+                width,
+                qini,
+                excludes_zero,
+                p_value < 0.05,
+            ]
+        )
+        known = [True, True, *[has_intervals] * 3, True, has_intervals, not np.isnan(p_value)]
+        self.measures[method] += _moments(np.where(known, values, np.nan))
+        self.gains[method] += SHARES * (toc + truth[scored].mean())
+
+        followed, patients = slice(-len(replicate.followed), None), replicate.followed
+        by_patient = self.errors[method, :, replicate.number % GROUPS]
+        for sums, added in zip(by_patient, (1, error[followed], error[followed] ** 2), strict=True):
+            sums[patients] += added
+        if has_intervals:
+            for sums, added in zip(
+                self.intervals[method], (1, *intervals[:, followed]), strict=True
+            ):
+                sums[patients] += added
+        return np.array([rmse, qini])
+
+    def end_replicate(self, compared: Floats) -> None:
+        """Given each method's COMPARED values, with NaN where it failed."""
+        self.replicates += 1
+        difference = compared[:, None] - compared[None, :]
+        self.differences += np.moveaxis(_moments(difference), 0, 2)
+        self.wins += difference > 1e-12 * np.abs(compared[:, None])
+
+    def piloted(self, method: int) -> Floats:
+        count, *sums = self.settings[method]
+        return np.array(sums) / (count or np.nan)
+
+
+def _moments(values: Floats) -> Floats:
+    known = ~np.isnan(values)
+    values = np.where(known, values, 0)
+    return np.array([known, values, values**2])
