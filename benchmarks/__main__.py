@@ -2,18 +2,21 @@ import argparse
 from pathlib import Path
 
 import benchmarks
-from benchmarks import features, forests
+from benchmarks import features, forests, simulation
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=benchmarks.__doc__)
-parser.add_argument("--part", choices=["forests", "features"], help="by default, both")
+parser.add_argument("--part", choices=["forests", "features", "simulation"], help="by default, all")
 parser.add_argument("--peers", nargs="*", default=["grf", "statspai", "econml"])
 parser.add_argument("--threads", type=int, default=2)
 parser.add_argument("--most-rows", type=int, default=20_000, help="skip the larger shapes")
 parser.add_argument("--most-rows-python-peers", type=int, default=20_000, help="as above, for them")
 parser.add_argument("--actg175", type=Path, default=Path("../shared/data/ACTG175.txt"))
+parser.add_argument("--ols-replicates", type=int, default=2000, help="on the thesis; 0 skips it")
 options = parser.parse_args()
 
-if options.part != "features":
+if options.part in (None, "forests"):
     forests.run(options.peers, options.threads, options.most_rows, options.most_rows_python_peers)
-if options.part != "forests":
+if options.part in (None, "features"):
     features.run(options.actg175, options.threads)
+if options.part in (None, "simulation"):
+    simulation.run(options.ols_replicates)

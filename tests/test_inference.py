@@ -63,6 +63,32 @@ def test_rows_repeated_as_clusters_give_the_original_errors(patients):
         assert result(five).se == pytest.approx(result(once).se, rel=0.15)
 
 
+def test_an_estimated_propensity_does_not_learn_which_clusters_were_treated():
+    rng = np.random.default_rng(0)
+    ward = rng.integers(30, size=900)
+    X, arm = rng.normal(size=(30, 4))[ward], ward % 2
+    scores = fw.scores(fw.Trial.from_arrays(X, rng.normal(size=900), arm, cluster=ward))
+    assert np.abs(scores.propensity - 0.5).max() < 0.3
+
+
+def test_weights_that_differ_by_arm_leave_the_error_right():
+    sample = Recipe("3:1", 4000, 3, constant(1), propensity=constant(0.75)).draw(0)
+    arrays = (sample.X, sample.y, sample.treatment)
+    plain, weighted = (
+        fw.average_effect(fw.Trial.from_arrays(*arrays, randomized=True, weights=weights))
+        for weights in (None, 1 + sample.treatment)
+    )
+    assert weighted.se == pytest.approx(plain.se, rel=0.03)
+
+
+def test_a_lone_patient_cannot_be_found_by_subtraction(patients):
+    patients["smoker"] = patients.index == 0
+    patients.loc[:2, "site"] = "east"
+    table = fw.subgroup_effects(make_trial(patients)).table
+    assert "smoker" not in table.index
+    assert table.loc["site", "n"].sum() <= 395
+
+
 def test_three_percent_treated_under_confounding_warns_and_stays_finite():
     recipe = Recipe("rare", 1500, 4, constant(1), propensity=lambda X: expit(X[:, 0] - 4))
     with pytest.warns(fw.ForwhomWarning, match="overlap"):
@@ -70,7 +96,15 @@ def test_three_percent_treated_under_confounding_warns_and_stays_finite():
 
 
 @pytest.mark.filterwarnings("ignore:Poor overlap")
-@pytest.mark.parametrize("design", ["200 patients", "clusters, randomized whole", "confounding"])
+@pytest.mark.parametrize(
+    "design",
+    [
+        "clusters, randomized whole",
+        "confounding",
+        "no prognosis, unequal variances",
+        "rare events, rare covariates",
+    ],
+)
 def test_null_trials_are_rarely_rejected_and_intervals_cover(design):
     """A coarse check; `python -m validation.error_rates` measures the rates."""
     rates = pd.DataFrame([error_rates.tests_and_intervals(design, r) for r in range(40)]).mean()

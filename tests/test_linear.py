@@ -41,11 +41,28 @@ def test_matches_statsmodels(patients, model, cov_type, weighted):
 
 @pytest.mark.parametrize("model", [fw.LinearInteraction(), fw.TwoStep()])
 def test_cluster_errors_match_statsmodels(patients, model):
-    patients["ward"] = np.random.default_rng(0).integers(40, size=400)
+    patients["ward"] = np.random.default_rng(0).integers(100, size=400)
     expected = statsmodels_effects(
         patients, cov_type="cluster", cov_kwds={"groups": patients["ward"]}
     )
     assert_matches(model, make_trial(patients, cluster="ward"), expected)
+
+
+def test_a_few_large_clusters_among_many_get_the_jackknife(patients):
+    patients["ward"] = np.where(patients.index < 300, patients.index // 60, patients.index)
+    patients["age"] = patients.groupby("ward")["age"].transform("first")
+    sandwich = statsmodels_effects(
+        patients, cov_type="cluster", cov_kwds={"groups": patients["ward"]}
+    )
+    ours = fw.LinearInteraction().fit(make_trial(patients, cluster="ward")).effects(NEW)
+    assert ours["se"].mean() > 1.05 * sandwich[:, 1].mean()
+
+
+def test_rare_terms_that_are_tied_within_an_arm_do_not_break_the_fit():
+    X = np.column_stack([np.arange(100) < 2, np.arange(100) < 1])
+    trial = fw.Trial.from_arrays(X, np.random.default_rng(0).normal(size=100), np.arange(100) % 2)
+    with pytest.warns(fw.ForwhomWarning, match="not to vary"):
+        assert np.isfinite(fw.LinearInteraction().fit(trial).effects()).all(axis=None)
 
 
 def test_with_few_clusters_errors_are_those_of_leaving_each_out(patients):

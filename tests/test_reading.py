@@ -27,6 +27,9 @@ SAVED_AS = {
     "padded title": lambda t: ("Trial 7,,,,,,\n,,,,,,\n" + t.to_csv(index=False)).encode(),
     "empty rows": lambda t: (t.to_csv(index=False) + ",,,,,,\n\n  \n").encode(),
     "padding": lambda t: t.to_csv(index=False).replace(",", " , ").encode(),
+    "rows end in a comma": lambda t: (
+        t.to_csv(index=False).replace("\n", ",\n").replace(",\n", "\n", 1).encode()
+    ),
     "N/A": lambda t: t.to_csv(index=False, na_rep="N/A").encode(),
     "SAS dots": lambda t: t.to_csv(index=False, na_rep=".").encode(),
     "mixed case": lambda t: t.to_csv(index=False).replace("north", "NORTH", 3).encode(),
@@ -48,6 +51,7 @@ def test_a_file_as_people_save_it_gives_the_clean_trial(patients, tmp_path, form
     [
         (lambda text: b"", "table|text"),
         (lambda text: bytes(range(256)) * 20, "text file|table"),
+        (lambda text: text.replace("south", "so\0uth").encode(), "binary|text file"),
         (lambda text: text[:-20].encode(), "Mend or remove this row"),
         (lambda text: text.replace("\n", ",7\n", 9).replace(",7\n", "\n", 8).encode(), "Mend"),
     ],
@@ -55,6 +59,21 @@ def test_a_file_as_people_save_it_gives_the_clean_trial(patients, tmp_path, form
 def test_a_broken_file_gets_a_message(patients, tmp_path, content, message):
     (tmp_path / "trial.csv").write_bytes(content(patients.to_csv(index=False)))
     with pytest.raises(fw.ForwhomError, match=message):
+        make_trial(tmp_path / "trial.csv")
+
+
+@pytest.mark.parametrize("marks", [[40], [40, 60]])
+def test_a_stray_quotation_mark_does_not_swallow_rows(patients, tmp_path, marks):
+    patients["note"] = np.where(patients.index.isin(marks), "QUOTE", "fine")
+    (tmp_path / "trial.csv").write_text(patients.to_csv(index=False).replace("QUOTE", '"'))
+    with pytest.raises(fw.ForwhomError, match="row 41"):
+        make_trial(tmp_path / "trial.csv")
+
+
+def test_points_that_may_mark_thousands_are_not_guessed(patients, tmp_path):
+    patients["age"] = [f"{round(17 * age):,}".replace(",", ".") for age in patients["age"]]
+    patients.to_csv(tmp_path / "trial.csv", sep=";", decimal=",", index=False)
+    with pytest.raises(fw.ForwhomError, match="decimals or thousands"):
         make_trial(tmp_path / "trial.csv")
 
 

@@ -108,6 +108,48 @@ def test_forty_patients_are_called_too_few_for_heterogeneity(patients):
     assert "too small to show heterogeneity" in make_trial(patients[:40]).warnings[0]
 
 
+@pytest.mark.parametrize(("column", "code"), [("y", -99), ("age", 999), ("age", -9), ("arm", 9)])
+def test_a_plain_missing_code_is_refused_until_declared(patients, column, code):
+    coded = patients.assign(**{column: patients[column].mask(patients.index < 6, code)})
+    blank = patients.assign(**{column: patients[column].mask(patients.index < 6)})
+    with pytest.raises(fw.ForwhomError, match=f"--missing {column}={code}"):
+        make_trial(coded)
+    assert_same(make_trial(coded, missing=code), make_trial(blank))
+    assert_same(make_trial(coded, missing=f"{column}={code}"), make_trial(blank))
+    assert make_trial(coded, missing=f"{column}=").n_excluded == 0
+
+
+def test_missing_codes_apply_to_new_patients(patients):
+    model = fw.LinearInteraction().fit(make_trial(patients, missing=-99))
+    coded, blank = (model.predict(patients.assign(marker=value)) for value in (-99, np.nan))
+    np.testing.assert_array_equal(coded, blank)
+
+
+def test_genotypes_that_differ_only_in_case_stay_apart(patients):
+    trial = make_trial(patients.assign(site=np.resize(["AA", "Aa", "aa"], 400)))
+    assert list(trial.patients()["site"][:3]) == ["AA", "Aa", "aa"]
+
+
+def test_pandas_inputs_in_different_orders_are_refused(patients):
+    with pytest.raises(fw.ForwhomError, match="different orders"):
+        fw.Trial.from_arrays(patients[["age"]], patients["y"].sort_values(), patients["arm"])
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda t: pd.concat([t, t]), {}, "400 rows repeat"),
+        (lambda t: t.assign(y=t["y"].mask(t.index == 0, 5000)), {}, "One value of 'y'"),
+        (lambda t: t.assign(y=t.index < 4), {}, "rarer value"),
+        (lambda t: t.assign(days=t["y"], cens=1), {"outcome": "days"}, "censoring in 'cens'"),
+        (lambda t: t.assign(w=t.index % 4), {"weights": "w"}, "weight of zero"),
+    ],
+)
+def test_what_needs_care_is_said(patients, change, options, message):
+    assert make_trial(patients).warnings == []
+    assert message in " ".join(make_trial(change(patients), **options).warnings)
+
+
 def _with_cell(column, value):
     return lambda table: table.astype({column: object}).assign(
         **{column: [value, *table[column][1:]]}
@@ -138,6 +180,15 @@ def _with_cell(column, value):
         (lambda t: t.assign(age=t["arm"] * 3), {}, "'age' gives away the arm"),
         (lambda t: t.assign(age=pd.Timestamp("2020-01-01")), {}, "'age' holds dates"),
         (lambda t: t.rename(columns={"effect": "age"}), {}, "Several columns are named 'age'"),
+        (lambda t: t.assign(age=(10 * t["y"]).mask(t.index == 3)), {}, "'age' copies the outcome"),
+        (lambda t: t.assign(age=t["arm"].mask(t.index == 3)), {}, "'age' gives away the arm"),
+        (lambda t: t.assign(age=t["age"].where(t["arm"] == 1)), {}, "'age' gives away the arm"),
+        (lambda t: t.assign(y=1 + (t["y"] > 6)), {}, "--positive"),
+        (lambda t: t.assign(y="no"), {}, "constant: it has only 'no'"),
+        (lambda t: t.assign(age=t["age"].astype(object).mask(t["age"] < 63, "BLQ")), {}, "'BLQ'"),
+        (None, {"weights": np.ones(400)}, "Name one column"),
+        (None, {"outcome": None}, "needs its outcome"),
+        (None, {"missing": "agee=9"}, "Did you mean 'age'"),
         (_with_cell("age", np.inf), {}, "'age' has 1 infinite"),
         (_with_cell("y", -np.inf), {}, "'y' has 1 infinite"),
         (_with_cell("age", ">89"), {}, "'age' should hold numbers, but has '>89'"),

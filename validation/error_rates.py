@@ -40,7 +40,9 @@ def tests_and_intervals(name, replicate):
             for target in ("all", "treated", "control", "overlap")
         },
         "covers subgroups": _covers(subgroups.to_frame(), truth),
-        "covers risk groups": _covers(fw.effects_by_risk(scores).to_frame(), truth),
+        "covers risk groups": _covers(
+            fw.effects_by_risk(scores, random_state=replicate).to_frame(), truth
+        ),
         "covers curve": curve["band_lower"].max() <= truth <= curve["band_upper"].min(),
     }
 
@@ -49,7 +51,7 @@ def held_out_tests(name, replicate):
     # With no effect at all, every rule ties with both alternatives: the hardest null for a rule.
     _, trial = _trial(replace(NULLS[name], effect=constant(0)), replicate)
     seed = {"random_state": replicate}
-    predictions = fw.held_out(trial, fw.CausalForest(**seed), **seed)
+    predictions = fw.held_out(trial, fw.CausalForest(n_trees=400, **seed), **seed)
     rule = fw.treatment_rule(trial, **seed).to_frame()["p_value"] < 0.05
     importance = fw.variable_importance(trial, **seed).to_frame()
     by_prediction = fw.effects_by_prediction(trial, predictions, **seed).to_frame()

@@ -27,7 +27,10 @@ tasks <- list(
     list(
       estimate = predicted$predictions, se = sqrt(predicted$variance.estimates),
       importance = variable_importance(forest), seconds = seconds,
-      tuned = unlist(forest$tunable.params)
+      tuned = unlist(forest$tunable.params[c(
+        "sample.fraction", "mtry", "min.node.size", "honesty.fraction", "honesty.prune.leaves",
+        "alpha", "imbalance.penalty"
+      )])
     )
   },
   out_of_bag = function(a) {

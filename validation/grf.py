@@ -12,6 +12,9 @@ import numpy as np
 INSTALL = "micromamba create -p DIR -c conda-forge r-grf, then set FORWHOM_RSCRIPT=DIR/bin/Rscript"
 
 
+_GRF_NAMES = {"prune_leaves": "honesty_prune_leaves"}
+
+
 class GrfUnavailable(RuntimeError):
     """R or grf is absent, or R stopped."""
 
@@ -36,7 +39,8 @@ def run(task, **arrays):
         outputs.mkdir()
         for name, values in arrays.items():
             if values is not None:
-                np.asarray(values, float).tofile(inputs / name.replace("_", "."))
+                grf_name = _GRF_NAMES.get(name, name).replace("_", ".")
+                np.asarray(values, float).tofile(inputs / grf_name)
         print(task, folder, sep="\n", file=server.stdin, flush=True)
         if server.stdout.readline().strip() != "done":
             _server.cache_clear()

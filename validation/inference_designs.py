@@ -71,6 +71,15 @@ _NULLS = [
         propensity=constant(2 / 3),
         baseline=lambda X: 0.06 + 0.4 * expit(X[:, 0] + X[:, 2] - 1.5),
     ),
+    _null("no prognosis, unequal variances", baseline=_no_prognosis, noise=_noisier_small_arm),
+    _null(
+        "rare events, rare covariates",
+        600,
+        effect=-0.08,
+        binary=True,
+        covariates=_rare_binary,
+        baseline=constant(0.06),
+    ),
 ]
 NULLS = {recipe.name: recipe for recipe in _NULLS}
 

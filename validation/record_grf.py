@@ -4,17 +4,14 @@ from functools import partial
 
 import numpy as np
 
-from validation import grf, recordings
+from validation import grf, recordings, thesis_agreement
 from validation.forest_designs import COMPARISONS
 from validation.inference_designs import POWER_TRIALS, SAME_SCORES, SHAPES, priorities
 from validation.samples import accuracy
 
-_GRF_NAMES = {"prune_leaves": "honesty_prune_leaves"}
-
 
 def forest_accuracy(comparison):
-    options = {_GRF_NAMES.get(name, name): value for name, value in comparison.options.items()}
-    rows = []
+    options, rows = comparison.options, []
     for replicate in range(comparison.replicates):
         sample = comparison.recipe.draw(replicate)
         if comparison.out_of_bag:
@@ -48,6 +45,8 @@ def main():
         recordings.record("forest", name, partial(forest_accuracy, comparison))
     for name, recipe in SHAPES.items():
         recordings.record("power", name, partial(calibration_p_values, recipe))
+    for name in thesis_agreement.SCENARIOS:
+        recordings.record("thesis", name, partial(thesis_agreement.grf_accuracy, name))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ class ForwhomWarning(UserWarning):
 def quote(values: Iterable[object], most: int = 5) -> str:
     """The first few values, quoted, and a count of the rest."""
     texts = [str(value) for value in values]
-    shown = ", ".join(repr(text[:60]) for text in texts[:most])
+    shown = ", ".join(f"'{text[:60]}'" for text in texts[:most])
     return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
 
 

@@ -102,33 +102,18 @@ def sum_by_unit(values: Floats, unit: Integers) -> Floats:
     return np.asarray(sparse.csr_array((np.ones(len(unit), values.dtype), (unit, rows))) @ values)
 
 
-def independent_columns(*designs: Floats) -> Flags:
-    """Which columns, taken in order, add to those kept before them in every one of the designs."""
-    grams = [design.T @ design for design in designs]
-    count = len(grams[0])
-    if all(_is_full_rank(gram) for gram in grams):
-        return np.ones(count, bool)
-    kept = np.zeros(count, bool)
-    factors = [np.zeros((min(len(design), count), count)) for design in designs]
-    rank = 0
-    for column in range(count):
-        if rank == min(map(len, factors)):
-            break
-        left = [
-            gram[column] - factor[:rank, column] @ factor[:rank]
-            for gram, factor in zip(grams, factors, strict=True)
-        ]
-        if all(
-            rest[column] > _DEPENDENT * gram[column, column]
-            for rest, gram in zip(left, grams, strict=True)
-        ):
-            for factor, rest in zip(factors, left, strict=True):
-                factor[rank] = rest / np.sqrt(rest[column])
-            kept[column] = True
-            rank += 1
-    return kept
-
-
-def _is_full_rank(gram: Floats) -> bool:
+def independent_columns(design: Floats) -> Flags:
+    """Which columns, taken in order, add to those kept before them."""
+    gram = design.T @ design
     factor, failed = linalg.lapack.dpotrf(gram)
-    return not failed and bool((np.diag(factor) ** 2 > _DEPENDENT * np.diag(gram)).all())
+    if not failed and (np.diag(factor) ** 2 > _DEPENDENT * np.diag(gram)).all():
+        return np.ones(len(gram), bool)
+    kept, factor, rank = np.zeros(len(gram), bool), np.zeros((min(design.shape), len(gram))), 0
+    for column in range(len(gram)):
+        left = gram[column] - factor[:rank, column] @ factor[:rank]
+        if left[column] > _DEPENDENT * gram[column, column]:
+            factor[rank], kept[column] = left / np.sqrt(left[column]), True
+            rank += 1
+            if rank == len(factor):
+                break
+    return kept

@@ -22,26 +22,26 @@ class Terms:
     @classmethod
     def learn(cls, X: Floats, encoding: Encoding) -> Self:
         missing = np.isnan(X)
+        gaps = np.count_nonzero(missing, axis=0) if missing.any() else np.zeros(X.shape[1], int)
         # Measured from one of its values, a constant column comes out as exactly zero.
-        anchor = np.nan_to_num(np.fmax.reduce(X, axis=0))
-        shifted = np.where(missing, 0, X - anchor)
-        present = np.maximum(len(X) - missing.sum(axis=0), 1)
-        mean = shifted.sum(axis=0) / present
+        anchor = np.nan_to_num(np.fmax.reduce(X, axis=0)) if gaps.any() else X[0]
+        shifted = X - anchor
+        np.putmask(shifted, missing, 0)
+        present = np.maximum(len(X) - gaps, 1)
+        mean = np.einsum("ij->j", shifted) / present
         scale = np.sqrt(np.maximum(np.einsum("ij,ij->j", shifted, shifted) / present - mean**2, 0))
-        gapped = np.flatnonzero(missing.any(axis=0) & (np.diff(encoding.owner, prepend=-1) != 0))
+        gapped = np.flatnonzero(gaps)
+        gapped = gapped[np.searchsorted(encoding.owner, encoding.owner[gapped]) == gapped]
         markers = [f"{encoding.names[owner]} is missing" for owner in encoding.owner[gapped]]
         names = ["intercept", *encoding.column_names, *markers]
         owners = [encoding.names[owner] for owner in (*encoding.owner, *encoding.owner[gapped])]
         return cls(anchor + mean, np.where(scale > 0, scale, 1), gapped, names, [None, *owners])
 
     def expand(self, X: Floats) -> Floats:
-        terms = np.ones((len(X), len(self.names)))
-        standard = terms[:, 1 : 1 + X.shape[1]]
-        np.divide(X - self.center, self.scale, out=standard)
-        missing = np.isnan(X)
-        standard[missing] = 0
-        terms[:, 1 + X.shape[1] :] = missing[:, self.gapped]
-        return terms
+        standard, missing = X - self.center, np.isnan(X)
+        standard *= 1 / self.scale
+        np.putmask(standard, missing, 0)
+        return np.hstack([np.ones((len(X), 1)), standard, missing[:, self.gapped]])
 
 
 def mid_quantiles(values: Floats) -> Floats:

@@ -59,7 +59,7 @@ def analyze(
     treatment: Annotated[str, _option("COL", "The arm of each patient.")],
     covariates: Annotated[
         list[str] | None,
-        _option("A,B,C*", "Baseline columns, as names or globs. Leave out to list the candidates."),
+        _option("A,B,C*", "Baseline columns or globs, with no spaces. Omit to list candidates."),
     ] = None,
     control: Annotated[
         str | None, _option("LEVEL", "The control arm, unless it is 0, no, placebo or control.")
@@ -88,6 +88,10 @@ def analyze(
     categorical: Annotated[
         list[str] | None, _option("A,B", "Covariates whose numbers are categories.")
     ] = None,
+    missing: Annotated[
+        list[str] | None,
+        _option("CODE,COL=CODE", "Codes that mean missing, in all columns or one."),
+    ] = None,
     out: Out = Path("forwhom-results"),
     seed: Seed = None,
     jobs: Jobs = None,
@@ -109,6 +113,7 @@ def analyze(
             weights=weights,
             id=id,
             categorical=_split(categorical),
+            missing=_split(missing),
         )
 
     _run(read, out, target=target, random_state=seed, n_jobs=jobs)

@@ -1,12 +1,11 @@
-"""Refuse a trial whose results would be wrong, and say what needs care in the others."""
+"""Refuse a trial whose results would be wrong."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.special import chdtrc
 
-from forwhom.data.encoding import SMALLEST_GROUP
-from forwhom.errors import ForwhomError, quote
+from forwhom.arrays import Flags, Floats
+from forwhom.errors import ForwhomError
 
 if TYPE_CHECKING:
     from forwhom.data.trial import Trial
@@ -15,8 +14,9 @@ FEWEST_PATIENTS = 20
 FEWEST_PER_ARM = 5
 FEWEST_CLUSTERS = 6
 FEWEST_CLUSTERS_PER_ARM = 3
-_SMALL_TRIAL = 100
-_FEW_CLUSTERS = 30
+
+_FIRST_ROWS = 40  # of each arm
+_TOO_MANY_FOR_CHANCE = 15  # units in each arm, for a covariate to separate them by chance
 
 
 def refuse_unusable(trial: "Trial") -> None:
@@ -30,7 +30,7 @@ def refuse_unusable(trial: "Trial") -> None:
     if trial.clustered:
         _require_clusters(trial)
     if trial.propensity is not None and len(trial.arms) == 2:
-        _require_plausible_propensity(trial)
+        _require_plausible_propensity(trial, trial.propensity)
     _refuse_leaks(trial)
 
 
@@ -57,73 +57,55 @@ def _require_clusters(trial: "Trial") -> None:
         )
 
 
-def _require_plausible_propensity(trial: "Trial") -> None:
+def _require_plausible_propensity(trial: "Trial", propensity: Floats) -> None:
     """A stated chance far from the observed share is usually that of the other arm."""
-    assert trial.propensity is not None
-    surplus = np.bincount(trial.unit, trial.arm - trial.propensity)
-    spread = np.bincount(trial.unit, np.sqrt(trial.propensity * (1 - trial.propensity)))
-    if abs(surplus.sum()) > 6 * np.sqrt(spread @ spread):
+    surplus = np.sum(trial.weights * (trial.arm - propensity))
+    spread = np.bincount(trial.unit, trial.weights * np.sqrt(propensity * (1 - propensity)))
+    if abs(surplus) > 5 * np.sqrt(np.sum(spread**2)):
         raise ForwhomError(
-            f"The stated propensity averages {trial.propensity.mean():.2f}, but "
-            f"{trial.arm.mean():.0%} of the patients are in the arm {trial.arms[1]!r} of "
-            f"{trial.treatment_name!r}. State the chance of that arm, or use --randomized."
+            f"The stated propensity averages {np.mean(trial.weights * propensity):.2f}, but the "
+            f"arm {trial.arms[1]!r} of {trial.treatment_name!r} has "
+            f"{np.mean(trial.weights * trial.arm):.0%} of the patients, counting any weights. "
+            "State the chance of that arm, or use --randomized."
         )
 
 
 def _refuse_leaks(trial: "Trial") -> None:
-    X, names, owner = trial.X, trial.encoding.names, trial.encoding.owner
-    for column in np.flatnonzero((X[:20] == trial.y[:20, None]).all(axis=0)):
-        if np.array_equal(X[:, column], trial.y):
+    """First rows rule out nearly every column, so that only the suspects are read in full."""
+    treated = trial.arm != 0
+    sides = [np.flatnonzero(side) for side in (treated, ~treated)]
+    first = np.concatenate([side[:_FIRST_ROWS] for side in sides])
+    X = trial.X[first]
+    suspects = _follows_outcome(X, trial.y[first]) | _separates(X, treated[first])
+    suspects |= np.ptp(trial.y[first]) == 0
+    for column in np.flatnonzero(suspects | np.isnan(X).any(axis=0)):
+        values, name = trial.X[:, [column]], trial.encoding.names[trial.encoding.owner[column]]
+        observed = ~np.isnan(values[:, 0])
+        if observed.sum() >= FEWEST_PATIENTS and _follows_outcome(
+            values[observed], trial.y[observed]
+        ):
             raise ForwhomError(
-                f"Covariate {names[owner[column]]!r} copies the outcome {trial.outcome_name!r}. "
+                f"Covariate {name!r} copies the outcome {trial.outcome_name!r}. "
                 "Leave it out of the covariates."
             )
-    sides = [trial.arm == 0, trial.arm != 0]
-    if min(len(np.unique(trial.unit[side])) for side in sides) < 15:
-        return  # so few can be separated by chance
-    (low, high), (other_low, other_high) = [(X[s].min(axis=0), X[s].max(axis=0)) for s in sides]
-    for column in np.flatnonzero((high < other_low) | (other_high < low)):
-        raise ForwhomError(
-            f"Covariate {names[owner[column]]!r} gives away the arm {trial.treatment_name!r}, so "
-            "no patient has a counterpart in the other arm. Leave it out of the covariates."
-        )
+        enough = min(len(np.unique(trial.unit[side])) for side in sides) >= _TOO_MANY_FOR_CHANCE
+        in_each = min(observed[side].sum() for side in sides) >= _TOO_MANY_FOR_CHANCE
+        by_gaps = abs(observed[treated].mean() - observed[~treated].mean()) > 0.9
+        if enough and (by_gaps or (in_each and _separates(values, treated))):
+            raise ForwhomError(
+                f"Covariate {name!r} gives away the arm {trial.treatment_name!r}, by its values or "
+                "by where it is missing. Leave it out of the covariates."
+            )
 
 
-def concerns(trial: "Trial") -> list[str]:
-    """Warnings, in words that reveal no patient."""
-    found = []
-    if len(trial) < _SMALL_TRIAL:
-        found.append(
-            f"With {len(trial)} patients the trial is too small to show heterogeneity: finding "
-            "none says little, and the per-patient effects are mostly noise."
-        )
-    if trial.clustered and trial.n_units < _FEW_CLUSTERS:
-        found.append(f"With only {trial.n_units} clusters, intervals and tests are approximate.")
-    if trial.n_excluded:
-        found.append(_describe_exclusions(trial))
-    varies = np.fmin.reduce(trial.X, axis=0) < np.fmax.reduce(trial.X, axis=0)
-    missing = np.isnan(trial.X)
-    informative = np.bincount(trial.encoding.owner, varies | (missing != missing[0]).any(axis=0))
-    if constant := [trial.encoding.names[n] for n in np.flatnonzero(informative == 0)]:
-        found.append(
-            f"These covariates tell no patients apart, being constant, empty or made of levels "
-            f"with fewer than {SMALLEST_GROUP} patients each: {quote(constant)}."
-        )
-    return found
+def _follows_outcome(X: Floats, y: Floats) -> Flags:
+    X, y = X - X.mean(axis=0), y - y.mean()
+    perfect = np.linalg.norm(X, axis=0) * np.linalg.norm(y)
+    return np.asarray(np.abs(np.einsum("rc,r->c", X, y)) > (1 - 1e-9) * perfect)
 
 
-def _describe_exclusions(trial: "Trial") -> str:
-    lost = np.array(trial.missing_outcomes)
-    message = (
-        f"{trial.n_excluded:,} rows were excluded: {lost.sum():,} with no outcome and "
-        f"{trial.missing_arms:,} with no arm. The results describe the patients who remain."
+def _separates(X: Floats, treated: Flags) -> Flags:
+    low, high = (
+        [end.reduce(X[side], axis=0) for side in (treated, ~treated)] for end in (np.fmin, np.fmax)
     )
-    enrolled = lost + np.bincount(trial.arm)
-    rate = lost.sum() / enrolled.sum()
-    if rate > 0:
-        statistic = np.sum((lost - rate * enrolled) ** 2 / (enrolled * rate * (1 - rate)))
-        if chdtrc(len(lost) - 1, statistic) < 0.05:
-            shares = zip(trial.arms, lost / enrolled, strict=True)
-            listed = ", ".join(f"{share:.0%} in {arm!r}" for arm, share in shares)
-            message += f" Missing outcomes differ by arm ({listed}), which can bias every effect."
-    return message
+    return np.asarray((high[0] < low[1]) | (high[1] < low[0]))

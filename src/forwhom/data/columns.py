@@ -1,23 +1,26 @@
 """Read one column's cells as numbers or as labels, however people spell them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from forwhom.arrays import Floats, Integers
 from forwhom.errors import ForwhomError, quote, suggest
 
+LARGEST = 1e100
+DECIMAL_COMMAS = "decimal_commas"  # in a frame's attrs, if its file writes numbers so
+
 # "None" is left out: in a trial it is usually a level, as in "prior therapy: none".
 _MISSING = ["", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"]
 _NUMBER = r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|inf(?:inity)?)"
-_THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
+_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _MEASUREMENT = r"[<>≤≥~$€£(]?\s*[-+]?\d[\d.,' \xa0\u202f]*(?:[%)$€£]|\s\D{1,12}|[a-z/]{1,5})?"
 _DATE = r"\d{1,4}[-/.](?:\d{1,2}|[a-z]{3})[-/.]\d{1,4}(?:[ t].*)?|\d\d[a-z]{3}\d{4}"
 _FEW_LEVELS = 12
+_PLAIN_TYPES = tuple(map(np.dtype, (int, float, bool)))
 
 
 class Labels(NamedTuple):
@@ -26,10 +29,18 @@ class Labels(NamedTuple):
 
     def find(self, label: object) -> int | None:
         keys = [key_of(level) for level in self.levels]
-        return keys.index(key_of(label)) if key_of(label) in keys else None
+        key = key_of(label)
+        key = (
+            key
+            if key in keys
+            else {"false": "0", "true": "1", "0": "false", "1": "true"}.get(key, key)
+        )
+        return keys.index(key) if key in keys else None
 
 
 def column(frame: pd.DataFrame, name: object, role: str) -> "pd.Series[Any]":
+    if not np.isscalar(name):
+        raise ForwhomError(f"Name one column for the {role}. For arrays, use Trial.from_arrays.")
     name = str(name).strip()
     if name not in frame.columns:
         raise ForwhomError(
@@ -41,11 +52,19 @@ def column(frame: pd.DataFrame, name: object, role: str) -> "pd.Series[Any]":
     return cells
 
 
-def expand(patterns: Sequence[str] | str, names: Sequence[str], taken: Sequence[str]) -> list[str]:
+def as_list(given: Any) -> list[str]:
+    """None, one value or many, as a list of texts."""
+    many = isinstance(given, Iterable) and not isinstance(given, str)
+    return [] if given is None else [label_of(each) for each in (given if many else [given])]
+
+
+def expand(patterns: Any, names: Sequence[str], taken: Sequence[str]) -> list[str]:
     """Names and globs as names, once each. A glob passes over the names that are `taken`."""
     found: list[str] = []
     known = set(names)
-    for pattern in [patterns] if isinstance(patterns, str) else map(str, patterns):
+    if isinstance(patterns, str) and patterns not in known:
+        patterns = patterns.split(",")
+    for pattern in as_list(patterns):
         if pattern in known or not any(symbol in pattern for symbol in "*?["):
             found.append(pattern.strip())
         elif matches := [n for n in names if n and fnmatchcase(n, pattern) and n not in taken]:
@@ -68,13 +87,19 @@ def label_of(value: object) -> str:
 
 def as_labels(cells: "pd.Series[Any]") -> Labels:
     """Levels in natural order, each under its commonest spelling."""
-    codes, values = pd.factorize(cells)
-    counts = np.bincount(codes[codes >= 0], minlength=len(values))
-    keys = [key_of(value) for value in values]
+    try:
+        codes, values = pd.factorize(cells.to_numpy() if cells.dtype in _PLAIN_TYPES else cells)
+    except TypeError as error:
+        raise ForwhomError(f"Column {cells.name!r} must hold one value in each cell.") from error
+    counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
+    labels = [label_of(value) for value in values]
+    keys = [key_of(label) for label in labels]
+    if len(set(keys) - set(_MISSING)) == 1:  # as in the genotypes AA, Aa and aa, case is all
+        keys = [key if key in _MISSING else label for key, label in zip(keys, labels, strict=True)]
     spelling: dict[str, str] = {}
     for position in np.argsort(-counts, kind="stable"):
         if keys[position] not in _MISSING:
-            spelling.setdefault(keys[position], label_of(values[position]))
+            spelling.setdefault(keys[position], labels[position])
     order = {key: code for code, key in enumerate(sorted(spelling, key=_natural_order))}
     recoded = np.array([order.get(key, -1) for key in keys] + [-1])
     return Labels(recoded[codes], tuple(spelling[key] for key in order))
@@ -88,9 +113,9 @@ def as_numbers(cells: "pd.Series[Any]", *, required: bool = False) -> Floats | N
     """The cells as floats with NaN for missing, or None if they are labels and may be."""
     if isinstance(cells.dtype, pd.CategoricalDtype) and not required:
         return None
-    if types.is_complex_dtype(cells) or cells.dtype.kind in "mM":
+    if cells.dtype.kind in "mM":
         raise _date_error(cells.name)
-    if types.is_numeric_dtype(cells):
+    if cells.dtype.kind in "biuf":
         values: Floats | None = cells.to_numpy(float, na_value=np.nan)
     else:
         values = _parse(cells, required)
@@ -100,7 +125,7 @@ def as_numbers(cells: "pd.Series[Any]", *, required: bool = False) -> Floats | N
 
 
 def require_finite(values: Floats, name: object) -> None:
-    if count := np.count_nonzero(np.abs(values) > 1e100):
+    if count := np.count_nonzero(np.abs(values) > LARGEST):
         raise ForwhomError(
             f"Column {name!r} has {count:,} infinite values (or beyond 1e100). "
             "Correct them, or leave those cells empty to mark them as missing."
@@ -108,7 +133,8 @@ def require_finite(values: Floats, name: object) -> None:
 
 
 def _parse(cells: "pd.Series[Any]", required: bool) -> Floats | None:
-    text = cells.astype("string[pyarrow]").str.strip().str.lower().str.replace("−", "-")
+    written = cells.astype("string[pyarrow]").str.strip()
+    text = written.str.lower().str.replace("−", "-")
     text = text.mask(text.isin(_MISSING))
     present = text.dropna()
     if len(present) and present.isin(["true", "false"]).all():
@@ -116,35 +142,37 @@ def _parse(cells: "pd.Series[Any]", required: bool) -> Floats | None:
     numeric = present.str.fullmatch(_NUMBER)
     if not numeric.all():
         if required or _is_measurement(present, numeric, cells.name):
+            stray = written[text.notna()][~numeric.to_numpy(bool)]
+            category = "" if required else " If it is a category, declare it with --categorical."
             raise ForwhomError(
-                f"Column {cells.name!r} should hold numbers, but has "
-                f"{quote(present[~numeric].unique())}. Correct those cells or empty them; "
-                "if the column is a category, declare it with --categorical."
+                f"Column {cells.name!r} should hold numbers, but has {quote(stray.unique())}. "
+                f"Correct those cells or, if they mean missing, say so with --missing.{category}"
             )
         return None
-    with_comma = present[present.str.contains(",", regex=False)]
-    if len(with_comma):
-        if (
-            with_comma.str.fullmatch(_THOUSANDS).all()
-            or present.str.contains(".", regex=False).any()
-        ):
-            raise ForwhomError(
-                f"In column {cells.name!r}, the comma of {quote(with_comma.unique(), 3)} could "
-                "mark decimals or thousands. Save them with a decimal point and no separator."
-            )
-        text = text.str.replace(",", ".", regex=False)
-    return np.asarray(text.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan))
+    _refuse_ambiguous_marks(present, cells)
+    decimal = text.str.replace(",", ".", regex=False)
+    return np.asarray(decimal.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan))
+
+
+def _refuse_ambiguous_marks(present: "pd.Series[Any]", cells: "pd.Series[Any]") -> None:
+    """A mark other than the file's decimal one may separate thousands."""
+    usual, other = ",." if cells.attrs.get(DECIMAL_COMMAS) else ".,"
+    marked = present[present.str.contains(other, regex=False)]
+    if len(marked) and (
+        marked.str.fullmatch(_THOUSANDS).all() or present.str.contains(usual, regex=False).any()
+    ):
+        raise ForwhomError(
+            f"In column {cells.name!r}, the {other!r} of {quote(marked.unique(), 3)} could mark "
+            "decimals or thousands. Save the numbers with no thousands separator."
+        )
 
 
 def _is_measurement(present: "pd.Series[Any]", numeric: "pd.Series[Any]", name: object) -> bool:
     """Whether text is numbers with stray cells or units, which must not pass for a category."""
     if present.str.fullmatch(_DATE).mean() > 0.5:
         raise _date_error(name)
-    if numeric.mean() > 0.5:
-        return True
-    return bool(
-        present.str.fullmatch(_MEASUREMENT).mean() > 0.5 and present.nunique() > _FEW_LEVELS
-    )
+    measured = present[present.str.fullmatch(_MEASUREMENT)]
+    return bool(numeric.mean() > 0.5 or measured.nunique() > _FEW_LEVELS)
 
 
 def _date_error(name: object) -> ForwhomError:

@@ -12,6 +12,7 @@ import pandas as pd
 from forwhom.arrays import Floats, Integers
 from forwhom.data import columns
 from forwhom.data.columns import Labels
+from forwhom.data.missing_codes import MissingCodes
 from forwhom.data.reading import as_frame, is_table
 from forwhom.errors import ForwhomError, ForwhomWarning, quote, suggest
 
@@ -48,11 +49,14 @@ class Category:
 
     def encode(self, name: str, labels: Labels) -> Floats:
         levels = (*self.marked, *self.unmarked, POOLED)
-        known = {columns.key_of(level): position for position, level in enumerate(levels)}
+        exact = {level: position for position, level in enumerate(levels)}
+        known = {columns.key_of(level): position for level, position in exact.items()}
         table = np.full((len(labels.levels) + 1, self.width), np.nan)
         unseen = []
         for code in np.unique(labels.codes[labels.codes >= 0]):
-            position = known.get(columns.key_of(labels.levels[code]))
+            position = exact.get(
+                labels.levels[code], known.get(columns.key_of(labels.levels[code]))
+            )
             if position is None:
                 unseen.append(labels.levels[code])
             else:
@@ -78,23 +82,29 @@ class Category:
 class Encoding:
     names: tuple[str, ...]
     categories: Mapping[str, Category]
-    named_by_user: bool = True
+    missing: MissingCodes
+    named_by_user: bool
 
     @classmethod
     def learn(
-        cls, frame: pd.DataFrame, names: Sequence[str], categorical: Collection[str]
+        cls,
+        frame: pd.DataFrame,
+        names: Sequence[str],
+        categorical: Collection[str],
+        missing: MissingCodes,
+        named_by_user: bool,
     ) -> tuple[Self, Floats]:
         """The encoding, and the frame's covariates under it."""
         categories, blocks = {}, []
         for name in names:
-            cells = columns.column(frame, name, "covariates")
+            cells = missing.blank(columns.column(frame, name, "covariates"))
             numbers = None if name in categorical else columns.as_numbers(cells)
             if numbers is None:
                 labels = columns.as_labels(cells)
                 categories[name] = Category.learn(name, labels)
                 numbers = categories[name].encode(name, labels)
             blocks.append(numbers)
-        return cls(tuple(names), categories), _side_by_side(blocks)
+        return cls(tuple(names), categories, missing, named_by_user), _side_by_side(blocks)
 
     def __post_init__(self) -> None:
         if len(self.owner) > MOST_COLUMNS:
@@ -136,7 +146,7 @@ class Encoding:
         else:
             array = as_matrix(new)
             names = self._names_for(array.shape)
-            if array.dtype.kind == "f" and not self.categories:
+            if array.dtype.kind == "f" and not (self.categories or self.missing):
                 return require_finite_matrix(array, names), pd.RangeIndex(len(array))
             frame = pd.DataFrame(array, columns=names)
         return _side_by_side([self._encode(frame, name) for name in self.names]), frame.index
@@ -147,7 +157,7 @@ class Encoding:
         return self.categories[name].decode(block) if name in self.categories else block[:, 0]
 
     def _encode(self, frame: pd.DataFrame, name: str) -> Floats:
-        cells = columns.column(frame, name, "covariates")
+        cells = self.missing.blank(columns.column(frame, name, "covariates"))
         if name in self.categories:
             return self.categories[name].encode(name, columns.as_labels(cells))
         return np.asarray(columns.as_numbers(cells, required=True))
@@ -169,14 +179,18 @@ def as_matrix(values: Any) -> np.ndarray[Any, Any]:
     except ValueError as error:
         raise ForwhomError("The covariates' rows differ in length.") from error
     if array.ndim not in (1, 2):
-        raise ForwhomError("The covariates must be a dense array with one row per patient.")
+        raise ForwhomError(
+            f"Patients must come as a pandas or polars frame, a path, or a dense array with a row "
+            f"each, not as a {type(values).__name__}."
+        )
     array = array[:, None] if array.ndim == 1 else array
     return array.astype(float, copy=False) if array.dtype.kind in "biuf" else array
 
 
 def require_finite_matrix(X: Floats, names: Sequence[str]) -> Floats:
-    for position in np.flatnonzero((np.abs(X) > 1e100).any(axis=0)).tolist():
-        columns.require_finite(X[:, position], names[position])
+    if not (X.size and X.min() >= -columns.LARGEST and X.max() <= columns.LARGEST):
+        for values, name in zip(X.T, names, strict=True):
+            columns.require_finite(values, name)
     return X
 
 

@@ -3,22 +3,29 @@
 import csv
 import io
 import os
+import re
 from collections import Counter
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import narwhals
+import numpy as np
 import pandas as pd
 
+from forwhom.data.columns import DECIMAL_COMMAS
 from forwhom.errors import ForwhomError
 
 LARGEST_FILE = 2 * 1024**3
 _DELIMITERS = [",", ";", "\t", "|", " "]
 _SAMPLE_LINES = 60
+_DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d\d?|\d{4,}))")
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 
 
 def is_table(data: object) -> bool:
+    if isinstance(data, np.ndarray):
+        return False
     return isinstance(data, str | os.PathLike) or narwhals.dependencies.is_into_dataframe(data)
 
 
@@ -33,7 +40,7 @@ def as_frame(data: Any) -> pd.DataFrame:
     else:
         raise ForwhomError(
             f"The data must be a pandas or polars frame or a file's path, not a "
-            f"{type(data).__name__}. For arrays, use Trial.from_arrays."
+            f"{type(data).__name__}. Collect a lazy frame; for arrays, use Trial.from_arrays."
         )
     return frame.set_axis([str(name).strip() for name in frame.columns], axis="columns")
 
@@ -45,6 +52,9 @@ def read_text_table(path: Path) -> pd.DataFrame:
     import pyarrow.csv
 
     text = _decode(path)
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ForwhomError(f"{path.name} has binary content in line {line}. Save the table as CSV.")
     sample = "".join(islice(io.StringIO(text), _SAMPLE_LINES))
     dialect = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
     if dialect is None or not dialect.delimiter:
@@ -52,7 +62,7 @@ def read_text_table(path: Path) -> pd.DataFrame:
             f"{path.name} does not look like a table. Save it as CSV, with a header row."
         )
     try:
-        header, skipped = _find_header(sample if sample == text else text, dialect.delimiter)
+        header, skipped = _find_header(text, dialect.delimiter)
         positions = [str(position) for position in range(len(header))]
         table = pyarrow.csv.read_csv(
             io.BytesIO(text.encode()),
@@ -72,7 +82,12 @@ def read_text_table(path: Path) -> pd.DataFrame:
             f"Mend or remove this row: {error}"
         ) from error
     frame: pd.DataFrame = table.to_pandas().apply(lambda cells: cells.str.strip())
+    _refuse_swallowed_rows(frame, dialect.delimiter, path)
     frame = frame.set_axis(header, axis="columns")
+    first_cells = frame.head(_SAMPLE_LINES).to_numpy().ravel()
+    frame.attrs[DECIMAL_COMMAS] = dialect.delimiter != "," and any(
+        map(_DECIMAL_COMMA.fullmatch, first_cells)
+    )
     return frame[(frame != "").any(axis="columns")]
 
 
@@ -93,7 +108,15 @@ def _decode(path: Path) -> str:
     return io.StringIO(str(decoded).removeprefix("\ufeff"), newline=None).read()
 
 
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+def _refuse_swallowed_rows(frame: pd.DataFrame, delimiter: str, path: Path) -> None:
+    """A stray quotation mark makes one cell of all the rows up to the next."""
+    for _, cells in frame.items():
+        for row, cell in cells[cells.str.contains("\n", regex=False)].items():
+            if cell.partition("\n")[2].count(delimiter) >= frame.shape[1] - 1:
+                raise ForwhomError(
+                    f"In {path.name}, a quotation mark in data row {int(str(row)) + 1} is not "
+                    "closed, and swallows the rows after it. Remove it."
+                )
 
 
 def _find_header(text: str, delimiter: str) -> tuple[list[str], int]:
@@ -105,6 +128,16 @@ def _find_header(text: str, delimiter: str) -> tuple[list[str], int]:
     width = max(widths, key=lambda candidate: (widths[candidate], candidate), default=0)
     for (row, line), count in zip(rows, filled, strict=True):
         if count > max(filled) / 2 and len(row) >= width - 1:
-            # R writes no name for its column of row names.
-            return [""] * (width - len(row)) + row, line
+            return _complete(row, [r for r, end in rows if end > line and len(r) == width]), line
     raise csv.Error("no row looks like a header")
+
+
+def _complete(header: list[str], rows: list[list[str]]) -> list[str]:
+    """A header is one short where rows end in a separator, or begin with R's row names."""
+    if not rows or len(header) >= len(rows[0]):
+        return header
+    if not any(row[-1].strip() for row in rows):
+        return [*header, ""]
+    if len({row[0] for row in rows}) == len(rows):
+        return ["", *header]
+    raise csv.Error("the header has one name fewer than the rows have cells")

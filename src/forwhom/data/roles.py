@@ -9,10 +9,12 @@ import pandas as pd
 from forwhom.arrays import Floats, Integers
 from forwhom.data import columns
 from forwhom.data.columns import Labels
+from forwhom.data.missing_codes import MissingCodes
 from forwhom.errors import ForwhomError, quote
 
 MOST_ARMS = 20
 
+_MOST_LEVELS = 8  # of an outcome that may be meant as a category
 _NO_AND_YES = [{"no", "yes"}, {"n", "y"}, {"false", "true"}, {"f", "t"}]
 _CONTROL = re.compile(r"(\d[_ .-]*)?(placebo|control|untreated)( group| arm)?")
 
@@ -22,9 +24,12 @@ class Outcome(NamedTuple):
     event: str | None  # what a binary outcome's 1 stands for
 
 
-def read_arms(cells: "pd.Series[Any]", control: object) -> Labels:
+def read_arms(cells: "pd.Series[Any]", control: object, codes: MissingCodes) -> Labels:
     """Arms with the control first."""
     labels = columns.as_labels(cells)
+    if len(labels.levels) > 2 and all(re.fullmatch(r"-?\d+", level) for level in labels.levels):
+        numbers = np.array([*labels.levels, np.nan], float)[labels.codes]
+        codes.refuse_undeclared(numbers[:, None], [str(cells.name)])
     if len(labels.levels) < 2:
         raise ForwhomError(
             f"The treatment column {cells.name!r} has only one arm ({quote(labels.levels)}). "
@@ -39,7 +44,11 @@ def read_arms(cells: "pd.Series[Any]", control: object) -> Labels:
         )
     first = _plain_control(labels) if control is None else labels.find(control)
     if first is None:
-        problem = "Which is the control is not plain" if control is None else f"None is {control!r}"
+        problem = (
+            "Which is the control is not plain"
+            if control is None
+            else f"No arm is called {control!r}"
+        )
         raise ForwhomError(
             f"The arms in {cells.name!r} are {quote(labels.levels, MOST_ARMS)}. {problem}. "
             "Name the control arm with --control."
@@ -60,27 +69,37 @@ def _plain_control(labels: Labels) -> int | None:
 
 
 def read_outcome(cells: "pd.Series[Any]", positive: object) -> Outcome:
-    values = columns.as_numbers(cells) if positive is None else None
+    events = columns.as_list(positive)
+    values = None if events else columns.as_numbers(cells, required=_has_many_values(cells))
     if values is not None:
-        binary = ((values == 0) | (values == 1) | np.isnan(values)).all()
-        return Outcome(values, "1" if binary else None)
+        absent = np.isnan(values)
+        if ((values == 0) | (values == 1) | absent).all():
+            return Outcome(values, "1")
+        if not ((values == 1) | (values == 2) | absent).all() or not (values == 1).any():
+            return Outcome(values, None)
     labels = columns.as_labels(cells)
-    if len(labels.levels) > 2:
-        if positive is None:
-            return Outcome(np.asarray(columns.as_numbers(cells, required=True)), None)
+    described = f"The outcome {cells.name!r} has the levels {quote(labels.levels)}"
+    if len(labels.levels) < 2:
         raise ForwhomError(
-            f"The outcome {cells.name!r} has the levels {quote(labels.levels)}, but a binary "
-            "outcome has two. Recode it as 1 for the event and 0 otherwise."
+            f"The outcome {cells.name!r} is constant: it has only {quote(labels.levels)}, and "
+            "empty cells count as missing. Write out both levels, or name a column that varies."
+        )
+    if len(labels.levels) > 2 or len(events) > 1:
+        raise ForwhomError(
+            f"{described}, but must be a number or have two levels, one of them the event. "
+            "Recode it; or, if a level means missing, say so with --missing."
         )
     keys = [columns.key_of(level) for level in labels.levels]
-    plain = set(keys) in _NO_AND_YES or keys == ["0", "1"] or len(keys) == 1
-    event = len(keys) - 1 if positive is None and plain else labels.find(positive)
+    plain = set(keys) in _NO_AND_YES or keys == ["0", "1"]
+    event = labels.find(events[0]) if events else 1 if plain else None
     if event is None:
-        raise ForwhomError(
-            f"The outcome {cells.name!r} has the levels {quote(labels.levels)}. "
-            "Name the one that is the event with --positive."
-        )
+        unmatched = f", and no {events[0]!r}" if events else ""
+        raise ForwhomError(f"{described}{unmatched}. Name the event with --positive.")
     return Outcome(np.where(labels.codes < 0, np.nan, labels.codes == event), labels.levels[event])
+
+
+def _has_many_values(cells: "pd.Series[Any]") -> bool:
+    return cells.dtype.kind in "biuf" or len(columns.as_labels(cells).levels) > _MOST_LEVELS
 
 
 def read_weights(cells: "pd.Series[Any]") -> Floats:
@@ -115,6 +134,10 @@ def read_propensity(cells: "pd.Series[Any]") -> Floats:
 
 def read_identifiers(cells: "pd.Series[Any]", *, clustered: bool) -> "pd.Index[Any]":
     identifiers: pd.Index[Any] = pd.Index(cells)
+    if absent := np.count_nonzero(identifiers.isna() | (identifiers == "")):
+        raise ForwhomError(
+            f"The identifier {cells.name!r} is empty in {absent:,} rows. Fill it in."
+        )
     if identifiers.has_duplicates and not clustered:
         raise ForwhomError(
             f"The identifier {cells.name!r} repeats in {identifiers.duplicated().sum():,} rows, "

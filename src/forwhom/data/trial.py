@@ -1,8 +1,6 @@
 """The one place where input is checked and encoded."""
 
-import os
 from collections.abc import Sequence
-from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -10,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from forwhom.arrays import Floats, Integers
-from forwhom.data import audit, columns, roles
-from forwhom.data.encoding import Encoding, as_matrix, require_finite_matrix
-from forwhom.data.reading import as_frame, is_table
-from forwhom.errors import ForwhomError, quote, require_between, require_choice
+from forwhom.data import audit, columns, roles, sources
+from forwhom.data.assembly import Options, assemble
+from forwhom.data.concerns import concerns
+from forwhom.data.encoding import Encoding
+from forwhom.errors import ForwhomError, quote, require_between
 
 Direction = Literal["higher", "lower"]
 
@@ -39,6 +38,7 @@ class Trial:
         weights: The column of sampling weights.
         id: The column that identifies patients; it becomes the index of their effects.
         categorical: Covariates whose numbers are categories.
+        missing: Codes that mean missing, such as -99; "ldl=999" for one column.
 
     Example:
         >>> fw.Trial(frame, outcome="sbp", treatment="arm", covariates=["age"], randomized=True)
@@ -58,6 +58,7 @@ class Trial:
     treatment_name: str
     cluster_name: str | None
     weights_name: str | None
+    censoring_name: str | None  # a column of the source that suggests a censored outcome
     event: str | None  # what a binary outcome's 1 stands for
     better: Direction | None
     randomized: bool
@@ -80,29 +81,16 @@ class Trial:
         cluster: str | None = None,
         weights: str | None = None,
         id: str | None = None,
-        categorical: Sequence[str] | str = (),
+        categorical: Sequence[str] | str | None = None,
+        missing: Any = None,
     ) -> None:
-        frame = as_frame(data)
-        named = {"outcome": outcome, "treatment": treatment, "cluster": cluster, "weights": weights}
-        named |= {"id": id, "propensity": None if isinstance(propensity, Real) else propensity}  # type: ignore[dict-item]
-        cells = {
-            role: columns.column(frame, name, role)
-            for role, name in named.items()
-            if name is not None
-        }
-        names = _covariate_names(frame, covariates, cells)
-        self._build(
-            frame[frame.columns.intersection(names)],
-            names,
-            cells,
-            control=control,
-            positive=positive,
-            better=better,
-            randomized=randomized,
-            propensity=propensity,
-            categorical=categorical,
-            path=Path(data) if isinstance(data, str | os.PathLike) else None,
+        given = {"outcome": outcome, "treatment": treatment, "cluster": cluster, "id": id}
+        source = sources.from_table(
+            data, covariates, given | {"weights": weights, "propensity": propensity}
         )
+        options = Options(control, positive, better, randomized, propensity, categorical, missing)
+        self._freeze(**assemble(source, options))
+        audit.refuse_unusable(self)
 
     @classmethod
     def from_arrays(
@@ -120,97 +108,19 @@ class Trial:
         cluster: Any = None,
         weights: Any = None,
         id: Any = None,
-        categorical: Sequence[str] | str = (),
+        categorical: Sequence[str] | str | None = None,
+        missing: Any = None,
     ) -> Self:
         """A trial from arrays, matched by position. `covariates` names the columns of X."""
-        table = as_frame(X) if is_table(X) else as_matrix(X)
-        if isinstance(table, pd.DataFrame):
-            names = columns.expand(covariates or list(table.columns), list(table.columns), ())
-        else:
-            names = _array_names(table.shape[1], covariates)
-        given = {"outcome": y, "treatment": treatment, "cluster": cluster, "weights": weights}
-        given |= {"id": id, "propensity": None if isinstance(propensity, Real) else propensity}
-        cells = {
-            role: _as_series(values, role, len(table))
-            for role, values in given.items()
-            if values is not None
-        }
+        given = {"outcome": y, "treatment": treatment, "cluster": cluster, "id": id}
+        source = sources.from_arrays(
+            X, covariates, given | {"weights": weights, "propensity": propensity}
+        )
+        options = Options(control, positive, better, randomized, propensity, categorical, missing)
         trial = cls.__new__(cls)
-        trial._build(
-            table,
-            names,
-            cells,
-            control=control,
-            positive=positive,
-            better=better,
-            randomized=randomized,
-            propensity=propensity,
-            categorical=categorical,
-            named_by_user=covariates is not None or isinstance(table, pd.DataFrame),
-        )
+        trial._freeze(**assemble(source, options))
+        audit.refuse_unusable(trial)
         return trial
-
-    def _build(
-        self,
-        table: Any,
-        names: list[str],
-        cells: dict[str, "pd.Series[Any]"],
-        *,
-        control: object,
-        positive: object,
-        better: Direction | None,
-        randomized: bool,
-        propensity: object,
-        categorical: Sequence[str] | str,
-        named_by_user: bool = True,
-        path: Path | None = None,
-    ) -> None:
-        require_choice("better", better, ("higher", "lower", None))
-        require_choice("randomized", randomized, (True, False))
-        arms = roles.read_arms(cells["treatment"], control)
-        outcome = roles.read_outcome(cells["outcome"], positive)
-        has_arm = arms.codes >= 0
-        kept = has_arm & ~np.isnan(outcome.values)
-        if not kept.all():
-            cells = {role: values[kept] for role, values in cells.items()}
-        count = int(kept.sum())
-
-        if propensity is not None and len(arms.levels) > 2:
-            raise ForwhomError(
-                f"A propensity is the chance of one of two arms, but {cells['treatment'].name!r} "
-                f"has {len(arms.levels)}. Use --randomized, or analyze two arms at a time."
-            )
-        chance = roles.read_propensity(cells["propensity"]) if "propensity" in cells else None
-        if isinstance(propensity, Real):
-            require_between("The propensity", propensity, 0, 1)
-            chance = np.full(count, float(propensity))
-        index = table.index[kept] if isinstance(table, pd.DataFrame) else _positions(kept)
-        if "id" in cells:
-            index = roles.read_identifiers(cells["id"], clustered="cluster" in cells)
-        encoding, X = _encode(table[kept], names, categorical, named_by_user)
-        lost = np.bincount(arms.codes[has_arm & ~kept], minlength=len(arms.levels))
-        self._freeze(
-            X=X,
-            y=outcome.values[kept],
-            arm=arms.codes[kept],
-            arms=arms.levels,
-            weights=roles.read_weights(cells["weights"]) if "weights" in cells else np.ones(count),
-            unit=roles.read_clusters(cells["cluster"]) if "cluster" in cells else np.arange(count),
-            propensity=chance,
-            index=index,
-            path=path,
-            encoding=encoding,
-            event=outcome.event,
-            better=better,
-            randomized=bool(randomized),
-            missing_outcomes=tuple(lost.tolist()),
-            missing_arms=int((~has_arm).sum()),
-            **{
-                f"{role}_name": cells[role].name if role in cells else None
-                for role in ("outcome", "treatment", "cluster", "weights")
-            },
-        )
-        audit.refuse_unusable(self)
 
     def _freeze(self, **fields: Any) -> None:
         if fields["cluster_name"] is None:
@@ -219,9 +129,10 @@ class Trial:
             fields["unit"] = np.unique(fields["unit"], return_inverse=True)[1]
         if fields["weights"].any():
             fields["weights"] = fields["weights"] / fields["weights"].mean()
-        two_arms = len(fields["arms"]) == 2 and len(fields["y"]) > 0
-        if fields["randomized"] and fields["propensity"] is None and two_arms:
-            fields["propensity"] = np.full(len(fields["y"]), fields["arm"].mean())
+            if fields["randomized"] and fields["propensity"] is None and len(fields["arms"]) == 2:
+                # Weighted, as every mean is: weights may differ by arm, as for dropout.
+                share = np.mean(fields["weights"] * fields["arm"])
+                fields["propensity"] = np.full(len(fields["y"]), share)
         for values in fields.values():
             if isinstance(values, np.ndarray):
                 values.flags.writeable = False
@@ -260,7 +171,13 @@ class Trial:
 
     def subset(self, rows: Any) -> Self:
         """Some of the patients, by position or by mask, with the same encoding."""
-        part = self._derive(rows, missing_outcomes=(0,) * len(self.arms), missing_arms=0)
+        try:
+            positions = np.arange(len(self))[np.asarray(rows)]
+        except IndexError as error:
+            raise ForwhomError(
+                f"A subset is True or False for each patient, or positions: {error}."
+            ) from error
+        part = self._derive(positions, missing_outcomes=(0,) * len(self.arms), missing_arms=0)
         audit.refuse_unusable(part)
         return part
 
@@ -268,6 +185,13 @@ class Trial:
         """The same patients with this propensity, right or wrong, as a simulation may want."""
         require_between("The propensity", chance, 0, 1)
         return self._derive(slice(None), propensity=np.full(len(self), chance))
+
+    def redrawn(self, X: Floats, y: Floats, treatment: Integers) -> Self:
+        """This design with other patients, whose numbers a simulation made and need no parsing."""
+        event = "1" if ((y == 0) | (y == 1)).all() else None
+        drawn = self._derive(slice(None), X=X, y=y, arm=treatment, propensity=None, event=event)
+        audit.refuse_unusable(drawn)
+        return drawn
 
     def patients(self) -> pd.DataFrame:
         """The covariates as a table, which any model takes as new patients."""
@@ -331,7 +255,7 @@ class Trial:
 
     @property
     def warnings(self) -> list[str]:
-        return audit.concerns(self)
+        return concerns(self)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -370,67 +294,3 @@ def require_two_arms(trial: Trial) -> None:
             f"{trial.treatment_name!r} has {len(trial.arms)} arms, and an effect compares two. "
             f"Use trial.contrast({trial.arms[1]!r}) for one arm against the control."
         )
-
-
-def _covariate_names(
-    frame: pd.DataFrame, patterns: Sequence[str] | str | None, cells: dict[str, "pd.Series[Any]"]
-) -> list[str]:
-    role_of = {str(values.name): role for role, values in reversed(cells.items())}
-    if cells["outcome"].name == cells["treatment"].name:
-        raise ForwhomError(
-            f"Column {cells['outcome'].name!r} is both the outcome and the treatment. Name two."
-        )
-    if patterns is None or not len(patterns):
-        candidates = [name for name in frame.columns if name and name not in role_of]
-        raise ForwhomError(
-            "Name the baseline covariates with --covariates. None is taken unasked, since many "
-            f"columns follow randomization. The candidates are {quote(candidates, 200)}."
-        )
-    names = columns.expand(patterns, list(frame.columns), list(role_of))
-    for name in names:
-        columns.column(frame, name, "covariates")
-        if role_of.get(name) in ("outcome", "treatment", "id"):
-            raise ForwhomError(
-                f"Column {name!r} is the {role_of[name]}. Leave it out of the covariates."
-            )
-    return names
-
-
-def _array_names(count: int, given: Sequence[str] | None) -> list[str]:
-    names = [f"x{n + 1}" for n in range(count)] if given is None else [str(n) for n in given]
-    if count == 0 or not len(names) == len(set(names)) == count:
-        raise ForwhomError(
-            f"X has {count} columns and {len(set(names))} distinct names. "
-            "Give at least one covariate, and one name for each."
-        )
-    return names
-
-
-def _as_series(values: Any, role: str, rows: int) -> "pd.Series[Any]":
-    name = getattr(values, "name", None) or role
-    array = as_matrix(values) if np.ndim(values) else np.empty((0, 1))
-    if array.shape != (rows, 1):
-        raise ForwhomError(
-            f"The {role} has shape {np.shape(values)}, but X has {rows:,} rows. "
-            "Give an array with one value per patient."
-        )
-    exact = np.asarray(values).reshape(rows) if role in ("id", "cluster") else array[:, 0]
-    return pd.Series(exact, name=str(name))
-
-
-def _positions(kept: Any) -> "pd.Index[Any]":
-    return pd.RangeIndex(len(kept)) if kept.all() else pd.Index(np.flatnonzero(kept))
-
-
-def _encode(
-    table: Any, names: list[str], categorical: Sequence[str] | str, named_by_user: bool
-) -> tuple[Encoding, Floats]:
-    declared = columns.expand(categorical, names, ())
-    if strays := [name for name in declared if name not in names]:
-        raise ForwhomError(f"{quote(strays)} is declared categorical, but is not a covariate.")
-    if not isinstance(table, pd.DataFrame):
-        if table.dtype.kind == "f" and not declared:
-            return Encoding(tuple(names), {}, named_by_user), require_finite_matrix(table, names)
-        table = pd.DataFrame(table, columns=names)
-    encoding, X = Encoding.learn(table, names, declared)
-    return Encoding(encoding.names, encoding.categories, named_by_user), X

@@ -1,8 +1,9 @@
 """What all estimators share: the protocol, the table of effects and scikit-learn's conventions."""
 
+import zlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,19 @@ from forwhom.arrays import Floats
 from forwhom.data.trial import Trial, require_two_arms
 from forwhom.errors import ForwhomError, suggest
 from forwhom.results import critical_value
+
+_COLUMNS = pd.Index(["estimate", "se", "lower", "upper"])
+
+
+class OwnPredictions(NamedTuple):
+    """Predictions for the patients that a model was fitted on."""
+
+    model: "Estimator"
+    as_own: bool  # and so out of bag, for a forest
+
+
+def own_predictions_key(estimate: Floats) -> tuple[str, int]:
+    return "own predictions", zlib.crc32(estimate.tobytes())
 
 
 class EffectModel(Protocol):
@@ -25,9 +39,11 @@ class EffectModel(Protocol):
 class Estimator(ABC):
     """A subclass is a dataclass of its options, and works on encoded covariates."""
 
-    def fit(self, trial: Trial) -> Self:
+    def fit(self, trial: Trial, *arrays: Any) -> Self:
         """Learn from a two-arm trial."""
         require_two_arms(trial)
+        if arrays:
+            raise ForwhomError("fit takes a Trial alone: it holds the outcome and the arms.")
         vars(self).pop("_trial", None)  # a fit that fails leaves no half of an earlier one
         self._fit(trial)
         self._trial = trial
@@ -44,12 +60,15 @@ class Estimator(ABC):
         table = np.column_stack([estimate, se, estimate - critical * se, estimate + critical * se])
         if self.trial_.binary:
             table[:, [0, 2, 3]] = table[:, [0, 2, 3]].clip(-1, 1)
-        return pd.DataFrame(table, index, ["estimate", "se", "lower", "upper"])
+        self._note_if_own(X, table[:, 0])
+        return pd.DataFrame(table, index, _COLUMNS.copy(), copy=False)
 
     def predict(self, new: Any = None) -> Floats:
         """The estimates of `effects` alone."""
-        estimate = self._estimate(self._patients(new)[0])
-        return estimate.clip(-1, 1) if self.trial_.binary else estimate
+        X, _ = self._patients(new)
+        estimate = self._estimate(X).clip(-1, 1) if self.trial_.binary else self._estimate(X)
+        self._note_if_own(X, estimate)
+        return estimate
 
     @property
     def trial_(self) -> Trial:
@@ -68,7 +87,19 @@ class Estimator(ABC):
         return self
 
     def _patients(self, new: Any) -> tuple[Floats | None, "pd.Index[Any]"]:
-        return (None, self.trial_.index) if new is None else self.trial_.encoding.encode(new)
+        if new is None or new is self.trial_:
+            return None, self.trial_.index
+        return self.trial_.encoding.encode(new.patients() if isinstance(new, Trial) else new)
+
+    def _note_if_own(self, X: Floats | None, estimate: Floats) -> None:
+        """Let the trial recognize these numbers, should they come back to be judged on it."""
+        own = self.trial_.X
+        if X is None or (
+            X.shape == own.shape
+            and all(np.array_equal(X[rows], own[rows], equal_nan=True) for rows in (0, ...))
+        ):
+            unfitted = type(self)(**self.get_params())
+            self.trial_.cache[own_predictions_key(estimate)] = OwnPredictions(unfitted, X is None)
 
     def _estimate(self, X: Floats | None) -> Floats:
         return self._estimate_with_se(X)[0]

@@ -1,6 +1,7 @@
 """A sparse regression on lines, curves and products, predicted for each fold from the others."""
 
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Self
 
 import numpy as np
@@ -11,10 +12,13 @@ from forwhom.arrays import Flags, Floats, Integers
 from forwhom.data.trial import Trial
 from forwhom.kernels.lanes import WIDTH
 from forwhom.kernels.shrinkage import PSEUDO_COUNTS, UNSHRUNK, Model, Scratch, improve
+from forwhom.least_squares import sum_by_unit
 from forwhom.terms import Terms, mid_quantiles
 
 _ONES, _ARM = 0, 1  # the first two base columns
-_LINE, _BEND, _WIGGLE, _PRODUCT, _ARM_LINE, _ARM_BEND = _KINDS = range(UNSHRUNK + 1, UNSHRUNK + 7)
+_KINDS = range(UNSHRUNK + 1, UNSHRUNK + 8)
+_LINE, _LEVEL, _BEND, _WIGGLE, _PRODUCT, _ARM_LINE, _ARM_BEND = _KINDS
+_MANY_LEVELS = 6  # such a category, as of sites, tends to matter a little in every level
 _MOST_FACTORS = 16  # columns whose pairwise products are terms
 _TRIMMED = 0.005  # of each tail, so that one extreme value cannot swing a prediction
 _SWEEPS = 30
@@ -25,6 +29,7 @@ _REWEIGHTINGS = 5
 class AdditiveBasis:
     base: Floats  # (columns, padded rows) float32
     kind: Integers  # (columns)
+    alike: Floats  # (columns) the correlation of two patients of one cluster
     trial: Trial
 
     @classmethod
@@ -32,19 +37,27 @@ class AdditiveBasis:
         linear = Terms.learn(trial.X, trial.encoding).expand(trial.X).T
         columns = [linear[0], trial.treatment - trial.treatment.mean()]
         kinds = [UNSHRUNK, UNSHRUNK]
-        for values in linear[1:]:
-            shapes = _shapes(values)
+        levels = np.bincount(trial.encoding.owner)[trial.encoding.owner]
+        for values, width in zip_longest(linear[1:], levels, fillvalue=1):
+            shapes = _shapes(np.asarray(values))
             columns += shapes
-            kinds += [_LINE, _BEND, _WIGGLE, _WIGGLE, _WIGGLE][: len(shapes)]
+            kinds += [_LINE if width < _MANY_LEVELS else _LEVEL, _BEND, _WIGGLE, _WIGGLE, _WIGGLE][
+                : len(shapes)
+            ]
         base = np.zeros((len(columns), len(trial) + -len(trial) % WIDTH), np.float32)
         for row, values in zip(base, columns, strict=True):
             row[: len(trial)] = values
-        return cls(base, np.array(kinds), trial)
+        return cls(
+            base, np.array(kinds), _correlation_in_clusters(base[:, : len(trial)], trial), trial
+        )
 
-    def cross_fit(self, response: Floats, fold: Integers, *, by_arm: bool) -> Floats:
+    def cross_fit(
+        self, response: Floats, fold: Integers, *, by_arm: bool, in_order: bool = False
+    ) -> Floats:
         """Held-out predictions (2, rows), under control and under treatment.
 
         A 0/1 response gets a logistic model. Without `by_arm`, the two rows are the same.
+        `in_order`, each fold but the first learns only from those before it.
         """
         binary = bool(((response == 0) | (response == 1)).all())
         center, scale = (0.0, 1.0) if binary else (response.mean(), response.std())
@@ -53,7 +66,8 @@ class AdditiveBasis:
 
         def predict_fold(number: int) -> None:
             held = fold == number
-            model = self._fit(standard, ~held, binary, by_arm)
+            training = fold < number if in_order and number else ~held
+            model = self._fit(standard, training, binary, by_arm)
             predicted[:, held] = self._predict(model, np.flatnonzero(held))
 
         threads.run_each(predict_fold, np.unique(fold).tolist())
@@ -102,11 +116,17 @@ class AdditiveBasis:
             groups += [(_ARM, _ONES, UNSHRUNK)]
         groups += [(shapes, _ONES, self.kind[shapes]), (factors[left], factors[right], _PRODUCT)]
         if by_arm:
+            lines = np.flatnonzero(np.isin(self.kind, (_LINE, _LEVEL)))
             groups += [(lines, _ARM, _ARM_LINE), (bends, _ARM, _ARM_BEND)]
         first, second, kind = np.hstack([np.vstack(np.broadcast_arrays(*g)) for g in groups])
         mixture = np.tile(PSEUDO_COUNTS, (len(_KINDS) + 1, 1))
         mixture[:, 0] += np.bincount(kind, minlength=len(mixture))  # start out sparse
-        return Model(first, second, kind, np.zeros(len(kind)), mixture)
+        mixture[_LEVEL] = 1
+        outcome = response[None, : len(self.trial)]
+        mates = np.mean(np.bincount(self.trial.unit)[self.trial.unit]) - 1
+        shared = mates * _correlation_in_clusters(outcome - outcome.mean(), self.trial)
+        inflation = 1 + shared * self.alike[first] * self.alike[second]
+        return Model(first, second, kind, inflation, np.zeros(len(kind)), mixture)
 
     def _predict(self, model: Model, rows: Integers) -> Floats:
         share = self.trial.treatment.mean()
@@ -124,6 +144,16 @@ class AdditiveBasis:
         padded = np.zeros(self.base.shape[1], np.float32)
         padded[: len(values)] = values
         return padded
+
+
+def _correlation_in_clusters(columns: Floats, trial: Trial) -> Floats:
+    """For centered columns (columns, rows); a constant counts as wholly shared."""
+    pairs = np.sum(np.bincount(trial.unit) ** 2) - len(trial)
+    if not pairs:
+        return np.zeros(len(columns))
+    squares = np.sum(columns**2, axis=1, dtype=float)
+    products = np.sum(sum_by_unit(columns.T, trial.unit) ** 2, axis=0, dtype=float) - squares
+    return np.asarray(products / pairs / (squares / len(trial) + 1e-30)).clip(0, 1)
 
 
 def _shapes(values: Floats) -> list[Floats]:

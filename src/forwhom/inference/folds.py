@@ -2,8 +2,12 @@
 
 import numpy as np
 
-from forwhom.arrays import Integers
+from forwhom import seeds
+from forwhom.arrays import Floats, Integers
 from forwhom.data.trial import Trial
+from forwhom.terms import mid_quantiles
+
+SEQUENTIAL = 5
 
 
 def deal(trial: Trial, count: int, random: np.random.Generator) -> Integers:
@@ -13,3 +17,16 @@ def deal(trial: Trial, count: int, random: np.random.Generator) -> Integers:
     fold = np.empty(trial.n_units, int)
     fold[order] = np.arange(trial.n_units) % count
     return fold[trial.unit]
+
+
+def sequential(trial: Trial, random_state: int | None) -> Integers:
+    """Folds to be taken in order, each predicted only from those before it."""
+    return deal(trial, SEQUENTIAL, seeds.generator(random_state, "sequential folds"))
+
+
+def ranks_within(values: Floats, fold: Integers) -> Floats:
+    """Quantiles within each fold, since the folds' models differ in level and in spread."""
+    ranks = np.full(len(fold), np.nan)
+    for number in np.unique(fold[~np.isnan(values)]):
+        ranks[fold == number] = mid_quantiles(values[fold == number])
+    return ranks

@@ -50,7 +50,11 @@ def covariate_groups(trial: Trial, name: str) -> Iterator[tuple[str, Flags]]:
         levels = pd.Categorical(values)
         groups = [(label_of(level), levels.codes == n) for n, level in enumerate(levels.categories)]
     groups.append(("missing", np.asarray(pd.isna(values))))
-    return ((label, rows) for label, rows in groups if rows.sum() >= SMALLEST_GROUP)
+    shown = [(label, rows) for label, rows in groups if rows.sum() >= SMALLEST_GROUP]
+    if shown and 0 < len(trial) - sum(rows.sum() for _, rows in shown) < SMALLEST_GROUP:
+        # The few left out could be found by subtraction, so the next smallest group joins them.
+        del shown[int(np.argmin([rows.sum() for _, rows in shown]))]
+    return iter(shown)
 
 
 def _bands(values: Floats, cuts: Floats) -> Iterator[tuple[str, Flags]]:

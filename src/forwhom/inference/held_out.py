@@ -8,17 +8,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
-from forwhom import seeds
 from forwhom.arrays import Flags, Floats, Integers
 from forwhom.data.trial import Trial, require_two_arms
 from forwhom.errors import ForwhomError, ForwhomWarning
-from forwhom.estimators.base import EffectModel
+from forwhom.estimators.base import EffectModel, own_predictions_key
 from forwhom.inference import folds
 from forwhom.inference.scores import per_patient
-from forwhom.terms import mid_quantiles
-
-FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,18 +38,10 @@ class HeldOut:
 
     @property
     def ranks(self) -> Floats:
-        """Quantiles within each fold, since the folds' models differ in level and in spread."""
-        ranks = np.full(len(self.fold), np.nan)
-        for rows in self.by_fold():
-            ranks[rows] = mid_quantiles(self.predicted[rows])
-        return ranks
+        return folds.ranks_within(self.predicted, self.fold)
 
     def __repr__(self) -> str:
         return f"Predicted effects for {self.rows.sum():,} patients, {self.source}"
-
-
-def sequential_folds(trial: Trial, random_state: int | None) -> Integers:
-    return folds.deal(trial, FOLDS, seeds.generator(random_state, "sequential folds"))
 
 
 def held_out(trial: Trial, model: EffectModel, *, random_state: int | None = None) -> HeldOut:
@@ -62,9 +51,9 @@ def held_out(trial: Trial, model: EffectModel, *, random_state: int | None = Non
     Pass the result to `qini`, `autoc` or `effects_by_prediction` to fit the models only once.
     """
     require_two_arms(trial)
-    fold = sequential_folds(trial, random_state)
+    fold = folds.sequential(trial, random_state)
     patients, predicted = trial.patients(), np.full(len(trial), np.nan)
-    for number in range(1, FOLDS):
+    for number in range(1, folds.SEQUENTIAL):
         fresh = type(model)(**model.get_params()) if _has_options(model) else copy.deepcopy(model)  # type: ignore[attr-defined]
         try:
             with warnings.catch_warnings(action="ignore", category=ForwhomWarning):
@@ -72,7 +61,7 @@ def held_out(trial: Trial, model: EffectModel, *, random_state: int | None = Non
                 predicted[fold == number] = _predict(fresh, patients[fold == number])
         except ForwhomError as error:
             # Too few patients so far: this fold only trains the later ones.
-            if number == FOLDS - 1:
+            if number == folds.SEQUENTIAL - 1:
                 raise ForwhomError(
                     f"The model fails on four fifths of the trial. {error}"
                 ) from error
@@ -93,7 +82,20 @@ def as_held_out(trial: Trial, given: Any, random_state: int | None) -> HeldOut:
             return held_out(trial, given, random_state=random_state)
         source = f"by a {type(given).__name__} fitted on other patients"
         given = _predict(given, trial.patients())
-    return HeldOut(per_patient(trial, given, "priorities"), np.ones(len(trial), int), source)
+    predicted = per_patient(trial, given, "priorities")
+    if own := trial.cache.get(own_predictions_key(predicted)):
+        warnings.warn(
+            "These are a model's predictions for the patients that it was fitted on, which would "
+            "flatter it. The model is judged on held-out folds instead.",
+            ForwhomWarning,
+            stacklevel=3,
+        )
+        return held_out(trial, own.model, random_state=random_state)
+    return as_given(predicted, source)
+
+
+def as_given(predicted: Floats, source: str) -> HeldOut:
+    return HeldOut(predicted, np.ones(len(predicted), int), source)
 
 
 def _has_options(model: object) -> bool:
@@ -110,19 +112,24 @@ def _learned_elsewhere(model: object, trial: Trial) -> bool:
         return False
     shared = [name for name in training.covariates if name in trial.covariates]
     ours, theirs = _fingerprints(trial, shared), _fingerprints(training, shared)
-    seen = np.isin(ours, theirs)
-    if seen.all() and len(ours) == len(theirs):
+    if ours[["covariates", "arm"]].equals(theirs[["covariates", "arm"]]):
         return False
-    if seen.any():
+    # Whatever the outcome, strangers with equal covariates share an arm only by chance.
+    distinctive = [rows.drop_duplicates("covariates", keep=False) for rows in (ours, theirs)]
+    pairs = distinctive[0].merge(distinctive[1], on="covariates")
+    chance = np.bincount(trial.arm) @ np.bincount(training.arm) / (len(trial) * len(training))
+    same_arm = int((pairs["arm_x"] == pairs["arm_y"]).sum())
+    beyond_chance = same_arm and bdtrc(same_arm - 1, len(pairs), chance) < 1e-3
+    if beyond_chance or len(ours.merge(theirs.drop_duplicates())):
         raise ForwhomError(
-            f"{seen.sum():,} of these {len(trial):,} patients match, in every value, one that the "
-            "model was fitted on. Pass an unfitted model, to be judged on held-out folds; or, if "
-            "they are truly other patients, pass model.predict(patients)."
+            "Some of these patients seem to be among those that the model was fitted on. Pass an "
+            "unfitted model, to be judged on held-out folds; or, if they are truly other "
+            "patients, pass model.predict(patients)."
         )
     return True
 
 
-def _fingerprints(trial: Trial, covariates: list[str]) -> Integers:
-    table = trial.patients()[covariates].set_axis(range(len(covariates)), axis="columns")
-    rows = pd.util.hash_pandas_object(table.assign(y=trial.y, arm=trial.arm), index=False)
-    return rows.to_numpy()
+def _fingerprints(trial: Trial, covariates: list[str]) -> pd.DataFrame:
+    hashed = pd.util.hash_pandas_object(trial.patients()[covariates], index=False).to_numpy()
+    rows = pd.DataFrame({"covariates": hashed, "arm": trial.arm, "y": trial.y})
+    return rows.sort_values(["covariates", "arm"], ignore_index=True)

@@ -11,9 +11,10 @@ from scipy.special import chdtrc
 from forwhom import plotting, seeds
 from forwhom.arrays import Flags, Floats
 from forwhom.data.trial import Trial
+from forwhom.inference.risk import baseline_risk
 from forwhom.inference.score_tests import ScoreTester, Tested, surprise, with_null
 from forwhom.inference.scores import Scores, scores
-from forwhom.inference.shapes import Shapes, covariate_shapes, normal_scores
+from forwhom.inference.shapes import Shapes, covariate_shapes
 from forwhom.results import Result
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ def heterogeneity_test(
     scored = scores(trial, random_state=random_state)
     tester = ScoreTester(scored)
     signs = tester.signs(_DRAWS, seeds.generator(random_state, "heterogeneity"))
-    evidence = dict(_evidence(scored, tester, signs))
+    evidence = dict(_evidence(scored.trial, tester, signs, random_state))
     weights = pd.Series({family: FAMILIES[family] for family in FAMILIES if family in evidence})
     weights /= weights.sum()
     combined = np.sum([weights[family] * evidence[family] for family in weights.index], axis=0)
@@ -102,14 +103,16 @@ def _p_value(evidence: Floats) -> float:
     return max(1 / (anchor + observed - float(null[-_TAIL_DRAWS])), SMALLEST_P)
 
 
-def _evidence(scored: Scores, tester: ScoreTester, signs: Floats) -> Iterator[tuple[str, Floats]]:
+def _evidence(
+    trial: Trial, tester: ScoreTester, signs: Floats, random_state: int | None
+) -> Iterator[tuple[str, Floats]]:
     """Each family's mean of inverse p-values, observed and under each null draw."""
 
     def mean_surprise(tested: Tested) -> Floats:
         return np.asarray(surprise(with_null(tested, signs)).mean(axis=0, dtype=float))
 
-    yield _RISK, mean_surprise(tester.test(normal_scores(scored.baseline_risk)[None]))
-    shapes = [each for each in covariate_shapes(scored.trial) if len(each.lines)]
+    yield _RISK, mean_surprise(tester.test(baseline_risk(trial, random_state).trend))
+    shapes = [each for each in covariate_shapes(trial) if len(each.lines)]
     if not shapes:
         return
     lines = [tester.test(each.lines) for each in shapes]

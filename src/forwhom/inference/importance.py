@@ -67,10 +67,10 @@ class VariableImportance(Result):
         ax.barh(rows, shown[column], 0.65, color=np.where(passes, plotting.BLUE, "#B8BEC8"))
         ax.set_yticks(rows, [plotting.plain(name, 40) for name in shown.index])
         ax.set_ylim(len(shown) - 0.4, -0.6)
-        ax.set_xlim(left=0)
         if splits and self.threshold is not None:
             plotting.draw_reference(ax.axvline, self.threshold, "Permutation threshold (5%)")
             plotting.legend(ax)
+        ax.set_xlim(left=0)
         return ax
 
 

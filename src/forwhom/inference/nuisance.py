@@ -42,11 +42,25 @@ def cross_fit(trial: Trial, random_state: int | None) -> Nuisance:
 
     propensity = trial.propensity
     if propensity is None:
-        estimated = predict(trial.treatment, "propensity")[0]
+        estimated = _as_far_as_it_predicts(trial, predict(trial.treatment, "propensity")[0])
         propensity = estimated.clip(PROPENSITY_BOUND, 1 - PROPENSITY_BOUND)
     outcomes = predict(trial.y, "outcome")
     control, treated = outcomes.clip(0, 1) if trial.binary else outcomes
     return Nuisance(control, treated, propensity)
+
+
+def _as_far_as_it_predicts(trial: Trial, propensity: Floats) -> Floats:
+    """Pull held-out propensities toward the share treated, unless the arms bear them out.
+
+    A chance pattern, as among few clusters, would otherwise give wild inverse weights.
+    """
+    share = np.mean(trial.weights * trial.arm)
+    deviation = propensity - share
+    products = np.bincount(trial.unit, trial.weights * deviation * (trial.arm - share))
+    agreement, error = products.sum(), np.sqrt(np.sum(products**2)) + 1e-12
+    plausible_slope = (agreement + error) / (np.sum(trial.weights * deviation**2) + 1e-12)
+    kept = np.clip(plausible_slope, 0, 1) * np.clip(agreement / error / 3, 0, 1)
+    return np.asarray(share + kept * deviation)
 
 
 def _forest_correction(training: Training, residuals: Floats, seed: int) -> Floats:

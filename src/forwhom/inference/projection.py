@@ -13,8 +13,9 @@ from forwhom.data import columns
 from forwhom.data.encoding import SMALLEST_GROUP
 from forwhom.data.trial import Trial
 from forwhom.errors import ForwhomError, require_choice
+from forwhom.estimators.base import own_predictions_key
 from forwhom.estimators.forest.causal import CausalForest
-from forwhom.inference.held_out import as_held_out
+from forwhom.inference.held_out import HeldOut, as_given, as_held_out
 from forwhom.inference.scores import Scores, scores
 from forwhom.least_squares import LeastSquares, independent_columns
 from forwhom.results import INTERVAL_COLUMNS, Interval, Result
@@ -127,12 +128,10 @@ def calibration_test(
         >>> fw.calibration_test(trial).p_value
     """
     scored = scores(trial, random_state=random_state)
-    trial, source = scored.trial, None
-    if predictions is None:
-        predictions = CausalForest(random_state=random_state).fit(trial)
-    if isinstance(predictions, CausalForest) and getattr(predictions, "trial_", None) is trial:
-        predictions, source = predictions.predict(), "out of bag by CausalForest"
-    held = as_held_out(trial, predictions, random_state)
+    trial = scored.trial
+    held = _out_of_bag(trial, predictions, random_state) or as_held_out(
+        trial, predictions, random_state
+    )
     predicted, weights = np.nan_to_num(held.predicted), trial.weights * held.rows
     differences = np.zeros(len(trial))
     for rows in held.by_fold():
@@ -146,7 +145,20 @@ def calibration_test(
         y, unchanged = scored.centered_outcome, np.eye(varies.sum())
         fitted = _coefficients(trial, design[:, varies], y, weights, unchanged, one_sided=True)
         table.loc[varies] = fitted.to_numpy()
-    return Calibration(table.rename_axis("coefficient"), source or held.source)
+    return Calibration(table.rename_axis("coefficient"), held.source)
+
+
+def _out_of_bag(trial: Trial, given: Any, random_state: int | None) -> HeldOut | None:
+    """This test, being one-sided, may use a forest's out-of-bag effects on its own trial."""
+    if given is None:
+        given = CausalForest(random_state=random_state).fit(trial)
+    if isinstance(given, CausalForest) and getattr(given, "trial_", None) is trial:
+        given = given.predict()
+    if isinstance(given, np.ndarray | pd.Series):
+        own = trial.cache.get(own_predictions_key(np.asarray(given)))
+        if own and own.as_own and isinstance(own.model, CausalForest):
+            return as_given(np.asarray(given), "out of bag by CausalForest")
+    return None
 
 
 def _chosen_terms(

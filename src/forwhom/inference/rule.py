@@ -10,7 +10,7 @@ from forwhom import plotting
 from forwhom.data.encoding import Encoding
 from forwhom.data.trial import Trial
 from forwhom.errors import ForwhomError, require_count
-from forwhom.inference.held_out import FOLDS, sequential_folds
+from forwhom.inference import folds
 from forwhom.inference.rule_search import Rule, questions_for, search
 from forwhom.inference.scores import Scores, scores
 from forwhom.results import Result
@@ -86,8 +86,8 @@ def treatment_rule(
     trial = scored.trial
     benefits = scored.values if trial.better == "higher" else -scored.values
     weighted, questions = trial.weights * benefits, questions_for(trial)
-    fold, treated = sequential_folds(trial, random_state), np.zeros(len(trial))
-    for number in range(1, FOLDS):
+    fold, treated = folds.sequential(trial, random_state), np.zeros(len(trial))
+    for number in range(1, folds.SEQUENTIAL):
         earlier = search(trial.X[fold < number], weighted[fold < number], questions, depth)
         treated[fold == number] = earlier.treats(trial.X[fold == number])
     values = {

@@ -38,6 +38,8 @@ class ScoreTester:
         self._scale = float(trial.y.std())
         contributions = trial.weights * treatment * scores.residuals_if_constant / self._scale
         self._contributions = contributions.astype(np.float32)
+        least = (trial.weights * treatment / self._scale) ** 2 * scores.least_variance
+        self._least = least.astype(np.float32) if least.any() else None
         precision = trial.weights * treatment**2
         self._precision = float(precision.sum())
         self._shares = (precision / self._precision).astype(np.float32)
@@ -54,6 +56,8 @@ class ScoreTester:
             more = by_unit[:, start : start + self.bundles]
             loadings[:, : more.shape[1]] += more
         se, length = _length(by_unit), _length(loadings)
+        if self._least is not None:
+            se = np.maximum(se, np.sqrt(np.einsum("sr,sr,r->s", centered, centered, self._least)))
         usable = (variance > 1e-9) & (se > 0) & (length > 0)
         se, length, variance = (np.where(usable, part, np.inf) for part in (se, length, variance))
         spread = self._scale * np.where(usable, se, 0) / (self._precision * np.sqrt(variance))

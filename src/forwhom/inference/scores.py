@@ -61,10 +61,19 @@ class Scores:
         """The scores themselves: their mean over any group estimates its average effect."""
         return self.effect + self.centered_treatment * self.residuals / self.treatment_variance
 
-    @property
-    def baseline_risk(self) -> Floats:
-        """The expected outcome at the trial's allocation, whichever arm the patient got."""
-        return self.outcome + (float(self.trial.arm.mean()) - self.propensity) * self.effect
+    @cached_property
+    def least_variance(self) -> Floats:
+        """A floor for each patient's noise variance, if most outcomes share one value; else zero.
+
+        A small group with no events has residuals near zero, which would pass for certainty.
+        """
+        trial = self.trial
+        if trial.binary:
+            risk = (trial.y - self.residuals).clip(0, 1)
+            return np.asarray(risk * (1 - risk))
+        if np.mean(trial.y == np.median(trial.y)) < 0.5:
+            return np.zeros(len(trial))
+        return (np.bincount(trial.arm, self.residuals**2) / np.bincount(trial.arm))[trial.arm]
 
     @cached_property
     def residuals_if_constant(self) -> Floats:
@@ -78,7 +87,11 @@ class Scores:
         """The weighted mean of `values` over some rows, as the fields of an `Interval`."""
         weights = self.trial.weights * rows
         estimate = float(np.average(values, weights=weights))
-        se = np.sqrt(self.variance_of_mean(values - estimate, weights))
+        variance = self.variance_of_mean(values - estimate, weights)
+        if values is self.values and not rows.all():
+            leverage = weights * self.centered_treatment / self.treatment_variance / weights.sum()
+            variance = max(variance, np.sum(leverage**2 * self.least_variance))
+        se = np.sqrt(variance)
         return Interval.around(estimate, se, self.degrees_of_freedom(weights), one_sided=one_sided)
 
     def variance_of_mean(self, deviations: Floats, weights: Floats) -> float:

@@ -16,11 +16,11 @@ from forwhom.errors import ForwhomError, require_count
 from forwhom.inference.average import has_both_arms
 from forwhom.inference.groups import covariate_groups, is_continuous
 from forwhom.inference.held_out import as_held_out
+from forwhom.inference.risk import baseline_risk
 from forwhom.inference.score_tests import ScoreTester, joint_p_value
 from forwhom.inference.scores import Scores, scores
 from forwhom.inference.shapes import normal_scores
 from forwhom.results import INTERVAL_COLUMNS, Result
-from forwhom.terms import mid_quantiles
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,7 +32,7 @@ _GROUP_COLUMNS = ["n", "n_treated", "n_control", *INTERVAL_COLUMNS[:4]]
 class SubgroupEffects(Result):
     """A row per group, and `tests`: a row per covariate, with Holm's adjustment across them.
 
-    A group with fewer than five patients in an arm has no estimate.
+    A group with fewer than five patients in an arm has no estimate, and no counts by arm.
     """
 
     table: pd.DataFrame
@@ -145,9 +145,11 @@ def effects_by_risk(
         >>> fw.effects_by_risk(trial).plot()
     """
     scored = scores(trial, random_state=random_state)
-    risk, trial = scored.baseline_risk, scored.trial
+    risk, trial = baseline_risk(scored.trial, random_state), scored.trial
     name = f"risk of {trial.event_label}" if trial.binary else trial.outcome_name
-    return _by_quantile(scored, mid_quantiles(risk), groups, "risk", risk, f"expected {name}")
+    return _by_quantile(
+        scored, risk.ranks, risk.trend, groups, ("risk", risk.expected), f"expected {name}"
+    )
 
 
 def effects_by_prediction(
@@ -163,7 +165,11 @@ def effects_by_prediction(
     """
     scored = scores(trial, random_state=random_state)
     held = as_held_out(scored.trial, predictions, random_state)
-    return _by_quantile(scored, held.ranks, groups, "predicted", held.predicted, "predicted effect")
+    ranks, trend = held.ranks, np.zeros((1, len(scored.trial)))
+    trend[0, held.rows] = normal_scores(ranks[held.rows])
+    return _by_quantile(
+        scored, ranks, trend, groups, ("predicted", held.predicted), "predicted effect"
+    )
 
 
 def holm(p_values: Floats) -> Floats:
@@ -177,15 +183,20 @@ def _group(scored: Scores, rows: Flags) -> list[float]:
     trial = scored.trial
     counts = [int(rows.sum()), int(trial.arm[rows].sum()), int((1 - trial.arm[rows]).sum())]
     if not has_both_arms(trial, rows):
-        return [*counts, np.nan, np.nan, np.nan, np.nan]
+        return [counts[0], *[np.nan] * 6]
     return [*counts, *list(scored.mean(scored.values, rows).values())[:4]]
 
 
 def _by_quantile(
-    scored: Scores, ranks: Floats, groups: int, column: str, values: Floats, score: str
+    scored: Scores,
+    ranks: Floats,
+    trend: Floats,
+    groups: int,
+    averaged: tuple[str, Floats],
+    score: str,
 ) -> QuantileEffects:
     require_count("groups", groups, 2, 100)
-    trial = scored.trial
+    trial, (column, values) = scored.trial, averaged
     judged = ~np.isnan(ranks) & (trial.weights > 0)
     rows = {}
     for group in range(groups):
@@ -196,8 +207,6 @@ def _by_quantile(
     if not rows:
         raise ForwhomError(f"{judged.sum():,} patients are too few for {groups} groups.")
     table = pd.DataFrame.from_dict(rows, "index", columns=[column, *_GROUP_COLUMNS])
-    trend = np.zeros((1, len(trial)))
-    trend[0, judged] = normal_scores(ranks[judged])
     return QuantileEffects(
         table.rename_axis("group"),
         joint_p_value(ScoreTester(scored).test(trend)),

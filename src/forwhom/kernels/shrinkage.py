@@ -28,6 +28,7 @@ class Model(NamedTuple):
     first: Integers  # (terms)
     second: Integers  # (terms)
     kind: Integers  # (terms)
+    inflation: Floats  # (terms) of a coefficient's variance, by clusters
     coefficients: Floats  # (terms)
     mixture: Floats  # (kinds, ratios) the prior's weights, up to a factor
 
@@ -96,7 +97,7 @@ def improve(
             if square < 1e-6:
                 continue
             unshrunk = model.coefficients[term] + _inner(a, b, residuals, weights) / square
-            chi_square = unshrunk**2 * square / (noise + 1e-12)
+            chi_square = unshrunk**2 * square / (noise * model.inflation[term] + 1e-12)
             kept = 1.0
             if kind != UNSHRUNK:
                 mixture, counts = model.mixture[kind], scratch.counts[kind]

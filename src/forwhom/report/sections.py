@@ -21,7 +21,8 @@ _EFFECT = {"estimate": "Effect", "interval": "95% interval"}
 _TESTED = {"estimate": "Estimate", "interval": "95% interval", "p_value": "p"}
 _COUNTS = {"n_treated": "Treated", "n_control": "Control"}
 _MOST_GROUPS_DRAWN = 70
-_CHANCE = "The global test found no heterogeneity, so read any differences here as chance."
+_ONE_SIDED = _TESTED | {"p_value": "p, one-sided"}
+_CHANCE = "The global test found no heterogeneity: chance alone could explain any differences here."
 
 
 def sections(findings: Findings) -> list[Section]:
@@ -123,8 +124,10 @@ def _covariates(findings: Findings) -> Iterator[Section]:
     }
     caption = (
         "A covariate counts as a modifier if its adjusted p-value is under 0.05. A close proxy of "
-        "a modifier passes too; a covariate that only predicts the outcome does not. The bars are "
-        "a second view, the forest's use of each covariate, which favours those with many values."
+        "a modifier passes too; a covariate that only predicts the outcome does not. The spread "
+        "is the effect's standard deviation along the covariate, less what noise gives. The "
+        "bars are a second view, the forest's use of each covariate, which favours those "
+        "with many values."
     )
     table = importance.table.sort_values(["p_adjusted", "p_value"], kind="stable")
     svg = drawn(importance.plot, height)
@@ -213,13 +216,17 @@ def _validation(findings: Findings) -> Iterator[Section]:
     areas = pd.DataFrame([{"measure": name} | r.interval() for name, r in rankings.items()])
     gains = (
         "What is gained by treating patients in the model's order. A curve above the straight "
-        "line beats a random order; the Qini coefficient is the area between them."
+        "line beats a random order; the Qini coefficient is the area between them. The p-values "
+        "are one-sided, but for that of the comparison."
     )
     toc = (
         "How much more the patients ranked first gain than the average patient. AUTOC is its area."
     )
     by_prediction = "If the predictions are right, the observed effects follow them."
-    calibration = "Both coefficients would be 1 for a model that is exactly right."
+    calibration = (
+        "The first coefficient checks the predictions' mean, the second their differences between "
+        "patients. Both would be 1 for a model that is exactly right."
+    )
     result = validation.calibration
     exhibits = [
         _exhibit("gains", gains, drawn(validation.qini.plot), areas, {"measure": ""} | _TESTED),
@@ -237,7 +244,7 @@ def _validation(findings: Findings) -> Iterator[Section]:
             calibration,
             drawn(result.plot, height_for(3)),
             result.table,
-            {"coefficient": ""} | _TESTED,
+            {"coefficient": ""} | _ONE_SIDED,
         ),
     ]
     yield Section("Does it hold on other patients?", [text], exhibits)
@@ -265,5 +272,5 @@ def _rule(findings: Findings) -> Iterator[Section]:
     )
     svg = drawn(rule.plot, height_for(3))
     yield Section(
-        title, [text], [_exhibit("rule", caption, svg, rule.table, {"benefit": ""} | _TESTED)]
+        title, [text], [_exhibit("rule", caption, svg, rule.table, {"benefit": ""} | _ONE_SIDED)]
     )

@@ -1,5 +1,6 @@
 """A result's table as a reader sees it, and the tables that describe the patients and effects."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -29,6 +30,8 @@ def _cell(row: Mapping[object, object], name: str) -> str:
         return f"{value:,}"
     if not isinstance(value, float):
         return str(value)
+    if name.startswith("n_") and math.isfinite(value):
+        return f"{value:,.0f}"
     if name.startswith("p_"):
         return p_value(value)
     se = row.get("se")
@@ -54,7 +57,7 @@ def analysis_set(trial: Trial) -> pd.DataFrame:
 
 def effect_percentiles(effects: pd.DataFrame) -> pd.DataFrame:
     """Means over the patients nearest each percentile, so that no row is any one patient's."""
-    ordered = effects.sort_values("estimate", kind="stable")
+    ordered = effects.reset_index(drop=True).sort_values("estimate", kind="stable")
     size = max(SMALLEST_GROUP, len(effects) // 50)
     starts = (_PERCENTILES / 100 * len(effects) - size / 2).clip(0, len(effects) - size).astype(int)
     # Windows that overlap could be subtracted from each other.

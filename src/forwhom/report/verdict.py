@@ -1,5 +1,6 @@
 """A contrast's findings in a few plain sentences."""
 
+from forwhom.data.concerns import SMALL_TRIAL
 from forwhom.data.trial import Trial
 from forwhom.errors import quote
 from forwhom.inference.findings import Findings
@@ -12,6 +13,8 @@ def verdict(findings: Findings) -> Summary:
     trial, average = findings.trial, _in_reported_units(findings)
     if findings.heterogeneous:
         headline = "The effect differs between patients"
+    elif len(trial) < SMALL_TRIAL:
+        headline = "The trial is too small to show heterogeneity"
     else:
         headline = "No reliable evidence of heterogeneity; use the overall effect"
     if findings.n_contrasts > 1:
@@ -94,13 +97,32 @@ def _variation(findings: Findings) -> str:
     )
     scale = ""
     strongest = min(LEVEL, findings.subgroups.tests["p_interaction"].min())
-    if findings.trial.y.min() >= 0 and findings.by_risk.p_value <= strongest:
+    if findings.by_risk.p_value <= strongest:
         scale = (
             f" Baseline risk may explain this: the effect follows the {findings.by_risk.score} at "
             "least as closely as any one covariate. Effects here are differences; as a ratio, the "
             "effect may be the same for all."
         )
+    along += _extremes(findings)
     return f"The effect varies by more than chance would give ({test}). {along}{scale}"
+
+
+def _extremes(findings: Findings) -> str:
+    """The lowest and highest subgroup of the strongest modifier."""
+    table = findings.importance.table.loc[findings.importance.modifiers]
+    if table.empty:
+        return ""
+    name = table.sort_values(["p_adjusted", "importance"], ascending=[True, False]).index[0]
+    groups = findings.subgroups.table.reset_index().dropna(subset="estimate")
+    rows = groups[groups["covariate"] == name].sort_values("estimate").to_dict("records")
+    if len(rows) < 2:
+        return ""
+    scale, unit = (100, " points") if findings.trial.binary else (1, "")
+    low, high = (
+        f"{figure(scale * row['estimate'], scale * row['se'])}{unit} where {name} is {row['group']}"
+        for row in (rows[0], rows[-1])
+    )
+    return f" It runs from {low} to {high}; extremes picked this way overstate a little."
 
 
 def _decision(findings: Findings) -> str:
@@ -115,8 +137,9 @@ def _decision(findings: Findings) -> str:
         )
     if findings.rule is not None and findings.rule_holds:
         sentences.append(
-            "A simple rule did better on such patients than treating all or none "
-            f"({p_clause(findings.rule.p_value)}): {findings.rule.description}"
+            "Simple rules did better on such patients than treating all or none "
+            f"({p_clause(findings.rule.p_value)}). The rule from all patients: "
+            + findings.rule.description
         )
     elif findings.rule is not None:
         sentences.append("No simple rule was shown to beat one choice for all patients.")

@@ -33,7 +33,10 @@ class TwoStepLikeR(TwoStep):
                 difference[kept] += sign * fit.coefficients
             self._modifying = np.ones(len(difference), bool)
             # An exact fit leaves no residuals from which to estimate errors.
-            self._keep(difference, np.full((len(difference),) * 2, np.nan))
+            self._coefficients, self._covariance = (
+                difference,
+                np.full((len(difference),) * 2, np.nan),
+            )
 
 
 @dataclass(kw_only=True, eq=False)

@@ -131,9 +131,15 @@ class Design:
 
     def drawer(self, seed: int | None = None) -> Callable[[int], Replicate]:
         """`draw` for many replicates, with the standing patients drawn only once."""
-        return partial(self._draw, *self.standing(seed), seed)
+        standing, effects = self.standing(seed)
+        rows = np.arange(self.n // 2 if self.split else self.n)
+        blank = np.zeros((len(rows), standing.shape[1]))
+        like = Trial.from_arrays(blank, rows, rows % 2, randomized=self.randomized)
+        return partial(self._draw, like, standing, effects, seed)
 
-    def _draw(self, standing: Floats, effects: Floats, seed: int | None, number: int) -> Replicate:
+    def _draw(
+        self, like: Trial, standing: Floats, effects: Floats, seed: int | None, number: int
+    ) -> Replicate:
         random = seeds.generator(seed, self.key, "replicate", number)
         if self.split:
             training, followed = np.split(random.permutation(self.n), [self.n // 2])
@@ -146,7 +152,7 @@ class Design:
             treatment, effect = self._assign(random, X), _each(self.effect, X, "effect")
         y = _each(self.baseline, X, "baseline") + treatment * effect
         y += self._draw_noise(random, X, treatment)
-        trial = Trial.from_arrays(X, y, treatment, randomized=self.randomized)
+        trial = like.redrawn(X, y, treatment)
         new.flags.writeable = False  # every method must see the same patients
         return Replicate(number, trial, new, truth, len(new) if self.split else self.n, followed)
 
@@ -157,9 +163,11 @@ class Design:
         return chance
 
     def _draw_covariates(self, random: np.random.Generator, n: int) -> Floats:
-        X = np.asarray(self.covariates(random, n), float)
+        X = np.array(self.covariates(random, n), float)
         if X.ndim != 2 or len(X) != n:
             raise ForwhomError(f"The covariates must have shape ({n}, columns), not {X.shape}.")
+        if np.isinf(X).any():
+            raise ForwhomError("The covariates have infinite values.")
         return X
 
     def _assign(self, random: np.random.Generator, X: Floats) -> Integers:
@@ -179,4 +187,4 @@ def _each(given: Any, X: Floats, name: str) -> Floats:
         raise ForwhomError(f"The {name} must give one number for each patient, or one for all.")
     if not np.isfinite(values).all():
         raise ForwhomError(f"The {name} is not a finite number for some patients.")
-    return values + np.zeros(len(X))
+    return np.asarray(values + np.zeros(len(X)))

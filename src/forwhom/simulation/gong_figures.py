@@ -132,7 +132,7 @@ def _gains(result: StudyResult) -> Iterator[Exhibit]:
         shared_legend(canvas, {m: by_method[m] for m in main["method"].unique()} | {"": oracle})
 
     if designs:
-        caption = "Figure 5. Mean gains curves and Qini coefficients. The dashed line is random targeting."
+        caption = "Figure 5. Mean gains curves and Qini coefficients. Dashed: random targeting."
         yield Exhibit("5-gains", caption, formats.to_svg(draw, 3.1))
 
 
@@ -142,7 +142,7 @@ def _best_gains(design: Design, result: StudyResult) -> "pd.Series[float]":
     for replicate in map(design.drawer(result.seed), range(min(result.replicates, _ORACLE_DRAWS))):
         gained = np.append(0, np.sort(replicate.truth[: replicate.scored])[::-1].cumsum())
         curves.append(np.interp(shares, np.linspace(0, 1, len(gained)), gained / replicate.scored))
-    return pd.Series(np.mean(curves, axis=0), shares)
+    return pd.Series(np.mean(curves, axis=0), shares, dtype=float)
 
 
 def _sensitivity(result: StudyResult) -> Iterator[Exhibit]:

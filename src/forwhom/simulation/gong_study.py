@@ -22,7 +22,7 @@ _BRACKETS: dict[str, Callable[..., Any]] = {
     "I": lambda *_: 0.8,
     "II": lambda x1, x2, *_: 0.8 + 0.8 * x1 - 0.8 * x2,
     "III": lambda x1, x2, x3, *_: 0.8 + 1.6 * x1**3 + 1.6 * np.cos(x2) * x3,
-    "IV": lambda x1, x2, x3, x4, x5: 0.8 + 0.8 * (x1 - x2 + x3 - x4 + x5),
+    "IV": lambda x1, x2, x3, x4, x5, *_: 0.8 + 0.8 * (x1 - x2 + x3 - x4 + x5),
 }
 _PAPERS_METHODS = ("two_step", "forest")
 
@@ -38,7 +38,8 @@ def gong(replicates: int = 200, seed: int | None = None, *, correlation: float =
             baseline=partial(_control_outcome, model),
             noise=noise,
             labels={"part": part, "model": model, "n": n, "noise": noise},
-            **({"methods": _PAPERS_METHODS} | more),
+            methods=more.pop("methods", _PAPERS_METHODS),
+            **more,
         )
 
     with_lasso = ("two_step", "forest", "two_step_lasso")
@@ -64,7 +65,7 @@ def gong(replicates: int = 200, seed: int | None = None, *, correlation: float =
 
 
 def _effect(model: str, X: Floats) -> Any:
-    return 2 * _BRACKETS[model](*X[:, :5].T)
+    return 2 * _BRACKETS[model](*X.T[:5])
 
 
 def _control_outcome(model: str, X: Floats) -> Any:

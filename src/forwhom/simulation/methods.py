@@ -14,7 +14,7 @@ from forwhom.arrays import Floats
 from forwhom.errors import ForwhomError, suggest
 from forwhom.estimators.forest.causal import CausalForest
 from forwhom.estimators.forest.tuning import TUNED
-from forwhom.estimators.linear import LinearInteraction, TwoStep
+from forwhom.estimators.linear import LinearInteraction
 from forwhom.simulation.comparators import (
     ConstantEffect,
     TwoStepLasso,
@@ -38,12 +38,12 @@ class Method:
         if hasattr(model, "random_state"):
             model.random_state = seed % 2**32
         if self.pilots:
-            model.set_params(**({"tune": True} if piloted is None else _mean_settings(piloted)))
+            model.set_params(**({"tune": True} if piloted is None else mean_settings(piloted)))
         return model
 
     @property
     def quick(self) -> bool:
-        return isinstance(self.model, LinearInteraction | TwoStep)
+        return isinstance(self.model, LinearInteraction)
 
     def describe(self) -> str:
         """Enough to notice that a resumed study's method has changed."""
@@ -95,7 +95,7 @@ def chosen_settings(tuned: CausalForest) -> Floats:
     return np.array([tuned.tuning_.settings[name] for name in TUNED], float)
 
 
-def _mean_settings(mean: Floats) -> dict[str, Any]:
+def mean_settings(mean: Floats) -> dict[str, Any]:
     if np.isnan(mean).any():
         raise ForwhomError("Tuning failed in every pilot replicate.")
     settings: dict[str, Any] = dict(zip(TUNED, mean.tolist(), strict=True))

@@ -4,7 +4,7 @@ import os
 import pkgutil
 import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from itertools import product
 from pathlib import Path
@@ -42,7 +42,7 @@ class _Formula:
 
 def find_study(name: str) -> Study:
     """One of the papers' studies, or the one in a file."""
-    papers = {"thesis": thesis, "gong": gong}
+    papers: dict[str, Callable[[], Study]] = {"thesis": thesis, "gong": gong}
     if name in papers:
         return papers[name]()
     if not Path(name).suffix:
@@ -67,7 +67,8 @@ def read_study(path: str | os.PathLike[str]) -> Study:
     named = dict(_method(entry, path.parent) for entry in methods)
     if len(named) < len(methods):
         raise ForwhomError(f"Two methods in {path.name} have one name. Give each its own.")
-    return Study(designs, named, **({"title": path.stem} | content))
+    content.setdefault("title", path.stem)
+    return Study(designs, named, **content)
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -127,7 +127,7 @@ class StudyResult(Result):
         ]
         if len(found) != 1:
             raise ForwhomError(
-                f"{len(found)} designs match {scenario}. Single one out by {', '.join(self.labels)}."
+                f"{len(found)} designs match {scenario}. Single one out by {self.labels}."
             )
         job = self.jobs[found[0]]
         require_choice("method", method, job.methods)

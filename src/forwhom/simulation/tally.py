@@ -87,7 +87,7 @@ class Tally:
             ]
         )
         known = [True, True, *[has_intervals] * 3, True, has_intervals, not np.isnan(p_value)]
-        self.measures[method] += _moments(np.where(known, values, np.nan))
+        self.measures[method] += _moments(np.where(np.array(known), values, np.nan))
         self.gains[method] += SHARES * (toc + truth[scored].mean())
 
         followed, patients = slice(-len(replicate.followed), None), replicate.followed
@@ -110,7 +110,7 @@ class Tally:
 
     def piloted(self, method: int) -> Floats:
         count, *sums = self.settings[method]
-        return np.array(sums) / (count or np.nan)
+        return np.divide(sums, count or np.nan, dtype=float)
 
 
 def _moments(values: Floats) -> Floats:

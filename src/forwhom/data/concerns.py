@@ -1,0 +1,89 @@
+"""What needs care in a trial that can be analyzed, in words that reveal no patient."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from forwhom.data.encoding import SMALLEST_GROUP
+from forwhom.errors import quote
+
+if TYPE_CHECKING:
+    from forwhom.data.trial import Trial
+
+SMALL_TRIAL = 100
+
+_FEW_CLUSTERS = 30
+_FEW_EVENTS = 20
+
+
+def concerns(trial: "Trial") -> list[str]:
+    return [line for check in (_size, _exclusions, _outcome, _covariates) for line in check(trial)]
+
+
+def _size(trial: "Trial") -> Iterator[str]:
+    if len(trial) < SMALL_TRIAL:
+        yield (
+            f"With {len(trial)} patients the trial is too small to show heterogeneity: finding "
+            "none says little, and the per-patient effects are mostly noise."
+        )
+    if trial.clustered and trial.n_units < _FEW_CLUSTERS:
+        yield f"With only {trial.n_units} clusters, intervals and tests are approximate."
+    if weightless := np.count_nonzero(trial.weights == 0):
+        yield f"Patients with a weight of zero get an effect, but inform no result: {weightless:,}."
+    # Rows that repeat by chance differ in their arm half of the time.
+    rows = pd.DataFrame(np.column_stack([trial.X, trial.y]))
+    repeats, whole = rows.duplicated().sum(), rows.assign(arm=trial.arm).duplicated().sum()
+    varied = len(np.unique(trial.y)) > SMALL_TRIAL / 5
+    if not trial.clustered and varied and whole >= max(0.05 * len(trial), 0.98 * repeats):
+        yield (
+            f"{whole:,} rows repeat another in every column used. If they are the same patients, "
+            "every interval is too narrow: remove the repeats."
+        )
+
+
+def _exclusions(trial: "Trial") -> Iterator[str]:
+    lost = np.array(trial.missing_outcomes)
+    counts = {"outcome": lost.sum(), "arm": trial.missing_arms}
+    if reasons := [f"{count:,} with no {what}" for what, count in counts.items() if count]:
+        yield f"Rows excluded: {' and '.join(reasons)}. The results describe those who remain."
+    enrolled = lost + np.bincount(trial.arm)
+    rate = lost.sum() / enrolled.sum()
+    if rate > 0:
+        statistic = np.sum((lost - rate * enrolled) ** 2 / (enrolled * rate * (1 - rate)))
+        if chdtrc(len(lost) - 1, statistic) < 0.05:
+            shares = zip(trial.arms, lost / enrolled, strict=True)
+            listed = ", ".join(f"{share:.0%} in {arm!r}" for arm, share in shares)
+            yield f"Missing outcomes differ by arm ({listed}), which can bias every effect."
+
+
+def _outcome(trial: "Trial") -> Iterator[str]:
+    name, squares = trial.outcome_name, (trial.y - trial.y.mean()) ** 2
+    if trial.binary and min(trial.y.sum(), (1 - trial.y).sum()) < _FEW_EVENTS:
+        yield (
+            f"Fewer than {_FEW_EVENTS} patients have the rarer value of {name!r}: intervals are "
+            "rough, and heterogeneity cannot be shown."
+        )
+    if not trial.binary and squares.max() > max(0.25, 15 / len(trial)) * squares.sum():
+        yield (
+            f"One value of {name!r} holds {squares.max() / squares.sum():.0%} of its variance, and "
+            "drives every result. Check it, or analyze the outcome on a log scale."
+        )
+    if trial.censoring_name:
+        yield (
+            f"{name!r} looks like a time to an event, with censoring in {trial.censoring_name!r}. "
+            "It is analyzed as a plain number, which is wrong if any patient was censored."
+        )
+
+
+def _covariates(trial: "Trial") -> Iterator[str]:
+    varies = np.fmin.reduce(trial.X, axis=0) < np.fmax.reduce(trial.X, axis=0)
+    missing = np.isnan(trial.X)
+    informative = np.bincount(trial.encoding.owner, varies | (missing != missing[0]).any(axis=0))
+    if constant := [trial.encoding.names[n] for n in np.flatnonzero(informative == 0)]:
+        yield (
+            f"These covariates tell no patients apart, being constant, empty or made of levels "
+            f"with fewer than {SMALLEST_GROUP} patients each: {quote(constant)}."
+        )

@@ -1,0 +1,39 @@
+"""Each patient's baseline risk: the outcome to expect, whichever arm they got."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from forwhom import seeds
+from forwhom.arrays import Floats
+from forwhom.data.trial import Trial
+from forwhom.inference import folds
+from forwhom.inference.additive import AdditiveBasis
+from forwhom.inference.shapes import normal_scores
+
+
+class BaselineRisk(NamedTuple):
+    expected: Floats
+    ranks: Floats  # from 0 to 1
+    trend: Floats  # (1, patients) the shape to test along
+
+
+def baseline_risk(trial: Trial, random_state: int | None) -> BaselineRisk:
+    """From sequential folds.
+
+    With ordinary folds, patients shape each other's risks in both directions. Where the arms'
+    variances differ, as with any binary outcome, that alone makes the effect follow the risk.
+    The first fold is ranked from all the others, and so takes no part in the test.
+    """
+    key = ("risk", seeds.resolve(random_state))
+    if key not in trial.cache:
+        fold = folds.sequential(trial, random_state)
+        control, treated = AdditiveBasis.of(trial).cross_fit(
+            trial.y, fold, by_arm=True, in_order=True
+        )
+        expected = control + trial.arm.mean() * (treated - control)
+        ranks, trend = folds.ranks_within(expected, fold), np.zeros((1, len(trial)))
+        trend[0, fold > 0] = normal_scores(ranks[fold > 0])
+        trial.cache[key] = BaselineRisk(expected, ranks, trend)
+    risk: BaselineRisk = trial.cache[key]
+    return risk

@@ -1,0 +1,108 @@
+"""A study gives the same files on any workers, and after any of them is killed."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+STUDY_FILE = """
+replicates = 40
+methods = ["linear", "forest"]
+
+[[design]]
+n = [150, 200, 250]
+normal = 3
+effect = "x1"
+split = true
+"""
+
+
+def python(*arguments):
+    return subprocess.Popen(
+        [sys.executable, "-m", *map(str, arguments)],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def kill(process):
+    """With its children."""
+    if process.poll() is None:
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+def results(out):
+    return [(out / name).read_text() for name in ("summary.csv", "comparisons.csv", "report.html")]
+
+
+@pytest.fixture(scope="module")
+def simulate(tmp_path_factory):
+    path = tmp_path_factory.mktemp("study") / "study.toml"
+    path.write_text(STUDY_FILE)
+    return lambda out, *flags: python("forwhom", "simulate", path, "--out", out, *flags)
+
+
+@pytest.fixture(scope="module")
+def on_one_core(simulate, tmp_path_factory):
+    out = tmp_path_factory.mktemp("one core")
+    assert simulate(out, "--jobs", 1).wait(300) == 0
+    return results(out)
+
+
+def test_two_cores(simulate, on_one_core, tmp_path):
+    assert simulate(tmp_path, "--jobs", 2).wait(300) == 0
+    assert results(tmp_path) == on_one_core
+
+
+def test_killed_and_resumed(simulate, on_one_core, tmp_path):
+    run, finished = simulate(tmp_path, "--jobs", 2), tmp_path / "state" / "design-0001.npz"
+    try:
+        wait_for((tmp_path / "state" / "design-0002.npz").exists)
+    finally:
+        kill(run)
+    assert not (tmp_path / "summary.csv").exists()
+    written = finished.stat().st_mtime_ns
+    assert simulate(tmp_path, "--jobs", 1).wait(300) == 0
+    assert results(tmp_path) == on_one_core
+    assert finished.stat().st_mtime_ns == written
+
+
+def test_on_dask_with_a_worker_killed(simulate, on_one_core, tmp_path):
+    from distributed import Client
+
+    file, out = tmp_path / "scheduler.json", tmp_path / "out"
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    processes = [
+        python("distributed.cli.dask_scheduler", *local, "--port", 0, "--scheduler-file", file)
+    ]
+    try:
+        wait_for(lambda: file.exists() and file.read_text().endswith("}"))
+        address = json.loads(file.read_text())["address"]
+        options = [*local, "--nthreads", 1, "--no-nanny", "--local-directory", tmp_path]
+        processes += [python("distributed.cli.dask_worker", address, *options) for _ in range(2)]
+        with Client(address) as client:
+            client.wait_for_workers(2, timeout=120)
+            processes.append(run := simulate(out, "--scheduler", address))
+            wait_for((out / "state" / "design-0001.npz").exists)
+            wait_for(lambda: all(client.processing().values()))
+            kill(processes[1])
+            assert not (out / "state" / "design-0003.npz").exists()
+            assert run.wait(300) == 0
+            assert len(client.nthreads()) == 1
+    finally:
+        for process in processes:
+            kill(process)
+    assert results(out) == on_one_core
