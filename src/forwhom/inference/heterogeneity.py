@@ -22,16 +22,17 @@ if TYPE_CHECKING:
 
 SMALLEST_P = 1e-6  # the approximations behind the test say nothing finer
 
-# Each family's share of the test, fixed beforehand.
+# Each family's share of the test, fixed beforehand. Steps and subgroups have the most, since
+# theirs is divided among many cut points.
 FAMILIES = {
-    "Trend in one covariate": 0.22,
-    "Trends in two covariates": 0.10,
-    "Trends in many covariates": 0.16,
-    "Curve in one covariate": 0.14,
-    "Step in one covariate": 0.12,
-    "Subgroup of two covariates": 0.13,
-    "Product of two covariates": 0.06,
-    "Baseline risk": 0.07,
+    "Trend in one covariate": 0.17,
+    "Trends in two covariates": 0.06,
+    "Trends in many covariates": 0.11,
+    "Curve in one covariate": 0.11,
+    "Step in one covariate": 0.25,
+    "Subgroup of two covariates": 0.20,
+    "Product of two covariates": 0.04,
+    "Baseline risk": 0.06,
 }
 _ONE, _TWO, _MANY, _CURVE, _STEP, _SUBGROUP, _PRODUCT, _RISK = FAMILIES
 _DRAWS = 1000

@@ -10,7 +10,7 @@ from forwhom.arrays import Flags, Floats
 from forwhom.data.trial import Trial
 from forwhom.terms import mid_quantiles
 
-_STEPS = (0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
+_STEPS = tuple(np.linspace(0.1, 0.9, 13))
 _SIDES = (1 / 3, 1 / 2, 2 / 3)
 _TAIL = 2.5  # normal scores stop here, so that no one patient dominates a shape
 

@@ -110,7 +110,7 @@ class Tally:
 
     def piloted(self, method: int) -> Floats:
         count, *sums = self.settings[method]
-        return np.divide(sums, count or np.nan, dtype=float)
+        return np.asarray(np.divide(sums, count or np.nan))
 
 
 def _moments(values: Floats) -> Floats:
