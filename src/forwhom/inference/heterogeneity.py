@@ -112,7 +112,7 @@ def _evidence(
     def mean_surprise(tested: Tested) -> Floats:
         return np.asarray(surprise(with_null(tested, signs)).mean(axis=0, dtype=float))
 
-    yield _RISK, mean_surprise(tester.test(baseline_risk(trial, random_state).trend))
+    yield _RISK, mean_surprise(tester.test(baseline_risk(trial, random_state).trends).averaged())
     shapes = [each for each in covariate_shapes(trial) if len(each.lines)]
     if not shapes:
         return

@@ -20,7 +20,7 @@ from forwhom.inference.additive import AdditiveBasis
 PROPENSITY_BOUND = 0.01  # an estimated propensity keeps this far from 0 and 1
 
 _FOREST = Settings(n_trees=400, ci_group_size=1)
-_LARGE_TRIAL = 20_000
+_SMALL_TRIAL, _LARGE_TRIAL = 1000, 20_000
 
 
 class Nuisance(NamedTuple):
@@ -31,7 +31,7 @@ class Nuisance(NamedTuple):
 
 def cross_fit(trial: Trial, random_state: int | None) -> Nuisance:
     # Many folds leave the result little to owe to the seed; a large trial needs fewer.
-    count = 5 if len(trial) > _LARGE_TRIAL else 20
+    count = 5 if len(trial) > _LARGE_TRIAL else 20 if len(trial) > _SMALL_TRIAL else 50
     fold = folds.deal(trial, count, seeds.generator(random_state, "nuisance folds"))
     basis, training = AdditiveBasis.of(trial), Training.of(trial)
 

@@ -29,6 +29,11 @@ class Tested(NamedTuple):
     def take(self, shapes: slice | Integers) -> Self:
         return type(self)(*(field[shapes] for field in self))
 
+    def averaged(self) -> Self:
+        """One test from several of a hypothesis. However they depend, its variance is 1 at most."""
+        z, loadings, spread = (field.mean(axis=0, keepdims=True) for field in self)
+        return type(self)(z, loadings / (_length(loadings)[0] or 1), spread)
+
 
 class ScoreTester:
     def __init__(self, scores: Scores) -> None:

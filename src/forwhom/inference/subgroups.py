@@ -148,7 +148,7 @@ def effects_by_risk(
     risk, trial = baseline_risk(scored.trial, random_state), scored.trial
     name = f"risk of {trial.event_label}" if trial.binary else trial.outcome_name
     return _by_quantile(
-        scored, risk.ranks, risk.trend, groups, ("risk", risk.expected), f"expected {name}"
+        scored, risk.ranks, risk.trends, groups, ("risk", risk.expected), f"expected {name}"
     )
 
 
@@ -190,7 +190,7 @@ def _group(scored: Scores, rows: Flags) -> list[float]:
 def _by_quantile(
     scored: Scores,
     ranks: Floats,
-    trend: Floats,
+    trends: Floats,
     groups: int,
     averaged: tuple[str, Floats],
     score: str,
@@ -209,7 +209,7 @@ def _by_quantile(
     table = pd.DataFrame.from_dict(rows, "index", columns=[column, *_GROUP_COLUMNS])
     return QuantileEffects(
         table.rename_axis("group"),
-        joint_p_value(ScoreTester(scored).test(trend)),
+        joint_p_value(ScoreTester(scored).test(trends).averaged()),
         float(np.average(scored.values[judged], weights=trial.weights[judged])),
         trial.effect_label,
         score,
