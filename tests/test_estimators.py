@@ -7,13 +7,26 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.base import clone
+from sklearn.linear_model import Ridge
 
 import forwhom as fw
+from forwhom import threads
 from tests.conftest import make_patients, make_trial
 
-pytestmark = pytest.mark.parametrize(
-    "model", [fw.CausalForest(n_trees=200), fw.LinearInteraction(), fw.TwoStep()], ids=type
-)
+MODELS = {
+    "forest": fw.CausalForest(n_trees=200),
+    "local linear": fw.CausalForest(n_trees=200, local_linear=True),
+    "linear": fw.LinearInteraction(),
+    "splines": fw.LinearInteraction(splines=True),
+    "two-step": fw.TwoStep(),
+    "bayes": fw.BayesianEffects(),
+    "S": fw.SLearner(),
+    "T": fw.TLearner(Ridge()),
+    "X": fw.XLearner(),
+    "R": fw.RLearner(Ridge()),
+    "DR": fw.DRLearner(effect_model=Ridge()),
+}
+pytestmark = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 
 
 def test_effects_find_the_truth_and_keep_the_index(model, trial):
@@ -25,7 +38,8 @@ def test_effects_find_the_truth_and_keep_the_index(model, trial):
     assert np.corrcoef(effects["estimate"], new["effect"])[0, 1] > 0.9
     np.testing.assert_array_equal(model.predict(new), effects["estimate"])
     half = model.effects(new, level=0.5)
-    np.testing.assert_allclose(half["upper"] - half["estimate"], 0.67449 * effects["se"], 1e-5)
+    # A normal's quartile is 0.67 SD away, Student's further and a peaked posterior's nearer.
+    assert 0.5 < np.mean((half["upper"] - half["lower"]) / (2 * effects["se"])) < 0.75
 
 
 def test_new_patients_are_matched_by_name(model, trial):
@@ -58,17 +72,26 @@ def test_patients_with_missing_covariates_are_kept(model, patients, missing_at_f
     assert np.corrcoef(effects["estimate"], patients["effect"])[0, 1] > 0.9
 
 
+@pytest.mark.filterwarnings("ignore:.*(far outside|chains found)")
 def test_risk_differences_stay_within_one(model, patients):
     trial = make_trial(patients.assign(y=patients["arm"] * patients["marker"] > 0.1))
     effects = model.fit(trial).effects(patients.assign(marker=patients["marker"] * 10))
     assert effects[["estimate", "lower", "upper"]].abs().max(axis=None) <= 1
 
 
+def test_threads_change_nothing(model, patients):
+    def effects(n_jobs):
+        with threads.using(n_jobs):
+            return model.fit(make_trial(patients, randomized=False)).effects()
+
+    pd.testing.assert_frame_equal(effects(1), effects(2), check_exact=True)
+
+
 def test_clone_and_pickle(model, trial):
     model.fit(trial)
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(model)).effects(), model.effects())
     fresh = clone(model)
-    assert fresh.get_params() == model.get_params()
+    assert repr(fresh.get_params()) == repr(model.get_params())
     with pytest.raises(fw.ForwhomError, match="not fitted"):
         fresh.effects()
     with pytest.raises(fw.ForwhomError, match="Expected a Trial"):

@@ -5,9 +5,15 @@ from .analysis.job import analyze as analyze
 from .data.trial import Trial as Trial
 from .errors import ForwhomError as ForwhomError
 from .errors import ForwhomWarning as ForwhomWarning
+from .estimators.bayes.effects import BayesianEffects as BayesianEffects
 from .estimators.forest.causal import CausalForest as CausalForest
 from .estimators.linear import LinearInteraction as LinearInteraction
 from .estimators.linear import TwoStep as TwoStep
+from .estimators.meta import DRLearner as DRLearner
+from .estimators.meta import RLearner as RLearner
+from .estimators.meta import SLearner as SLearner
+from .estimators.meta import TLearner as TLearner
+from .estimators.meta import XLearner as XLearner
 from .inference.average import average_effect as average_effect
 from .inference.curves import effect_curve as effect_curve
 from .inference.held_out import held_out as held_out

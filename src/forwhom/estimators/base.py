@@ -10,7 +10,7 @@ import pandas as pd
 
 from forwhom.arrays import Floats
 from forwhom.data.trial import Trial, require_two_arms
-from forwhom.errors import ForwhomError, suggest
+from forwhom.errors import ForwhomError, require_between, suggest
 from forwhom.results import critical_value
 
 _COLUMNS = pd.Index(["estimate", "se", "lower", "upper"])
@@ -54,10 +54,9 @@ class Estimator(ABC):
 
         `new` is a frame, a path or an array; without it, the patients are the trial's own.
         """
-        critical = critical_value(level, self.trial_.degrees_of_freedom)
+        require_between("level", level, 0, 1)
         X, index = self._patients(new)
-        estimate, se = self._estimate_with_se(X)
-        table = np.column_stack([estimate, se, estimate - critical * se, estimate + critical * se])
+        table = self._table(X, level)
         if self.trial_.binary:
             table[:, [0, 2, 3]] = table[:, [0, 2, 3]].clip(-1, 1)
         self._note_if_own(X, table[:, 0])
@@ -100,6 +99,14 @@ class Estimator(ABC):
         ):
             unfitted = type(self)(**self.get_params())
             self.trial_.cache[own_predictions_key(estimate)] = OwnPredictions(unfitted, X is None)
+
+    def _table(self, X: Floats | None, level: float) -> Floats:
+        estimate, se = self._estimate_with_se(X)
+        reach = critical_value(level, self._degrees_of_freedom()) * se
+        return np.column_stack([estimate, se, estimate - reach, estimate + reach])
+
+    def _degrees_of_freedom(self) -> float:
+        return self.trial_.degrees_of_freedom
 
     def _estimate(self, X: Floats | None) -> Floats:
         return self._estimate_with_se(X)[0]

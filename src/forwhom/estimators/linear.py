@@ -8,7 +8,7 @@ import numpy as np
 
 from forwhom.arrays import Floats
 from forwhom.data.trial import Trial
-from forwhom.errors import ForwhomError, ForwhomWarning, quote, require_choice
+from forwhom.errors import ForwhomError, ForwhomWarning, quote, require_choice, require_count
 from forwhom.estimators.base import Estimator
 from forwhom.least_squares import LeastSquares, independent_columns
 from forwhom.terms import Terms
@@ -16,6 +16,7 @@ from forwhom.terms import Terms
 # The usual cluster sandwich is too small where a few clusters carry a term. It gives way to the
 # jackknife once that finds a variance this many times larger.
 _SANDWICH_TOLERANCE = 1.2
+_USUAL_KNOTS = 4
 
 
 @dataclass(kw_only=True, eq=False)
@@ -28,12 +29,15 @@ class LinearInteraction(Estimator):
     Args:
         errors: "hc3", which is cluster-robust where the trial has clusters, or "classical",
             the thesis's, which assumes one noise variance for all patients.
+        splines: Give each continuous covariate a restricted cubic spline, in the baseline and in
+            the effect: True for four knots, or their number from 3 to 7.
 
     Example:
         >>> fw.LinearInteraction().fit(trial).effects(new_patients)
     """
 
     errors: Literal["hc3", "classical"] = "hc3"
+    splines: bool | int = False
 
     def _fit(self, trial: Trial) -> None:
         require_choice("errors", self.errors, ("hc3", "classical"))
@@ -42,7 +46,10 @@ class LinearInteraction(Estimator):
                 f"Classical errors ignore the clusters of {trial.cluster_name!r}. "
                 "Leave errors at its default, which is cluster-robust."
             )
-        self._terms = Terms.learn(trial.X, trial.encoding)
+        n_knots = _USUAL_KNOTS if self.splines is True else self.splines
+        if n_knots is not False:
+            require_count("splines", n_knots, 3, 7)
+        self._terms = Terms.learn(trial.X, trial.encoding, n_knots)
         design = self._design(trial)
         fit = LeastSquares.fit(design, trial.y, trial.weights)
         effect = slice(-self._modifying.sum(), None)

@@ -1,6 +1,5 @@
 """The average effect over a population."""
 
-import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -11,8 +10,8 @@ from forwhom import plotting
 from forwhom.arrays import Flags, Floats
 from forwhom.data.audit import FEWEST_PER_ARM
 from forwhom.data.trial import Trial
-from forwhom.errors import ForwhomError, ForwhomWarning, require_choice
-from forwhom.estimators.overlap import overlap_warning
+from forwhom.errors import ForwhomError, require_choice
+from forwhom.estimators.overlap import warn_of_poor_overlap
 from forwhom.inference.scores import Scores, per_patient, scores
 from forwhom.least_squares import Errors, LeastSquares
 from forwhom.results import Interval, Result
@@ -67,8 +66,8 @@ def average_effect(
     scored = scores(trial, random_state=random_state)
     trial = scored.trial
     rows = np.ones(len(trial), bool) if subset is None else _subset(trial, subset)
-    if trial.propensity is None and (message := overlap_warning(scored.propensity[rows], target)):
-        warnings.warn(message, ForwhomWarning, stacklevel=2)
+    if trial.propensity is None:
+        warn_of_poor_overlap(scored.propensity[rows], target, stacklevel=2)
     if target == "all":
         fields = scored.mean(scored.values, rows)
     elif target == "overlap":

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import pandas as pd
@@ -10,9 +11,11 @@ import pandas as pd
 from forwhom import progress
 from forwhom.data.trial import Trial
 from forwhom.errors import ForwhomError, ForwhomWarning
+from forwhom.estimators.base import Estimator
+from forwhom.estimators.bayes.effects import BayesianEffects
 from forwhom.estimators.forest.causal import CausalForest
-from forwhom.estimators.forest.tuning import Tuning
 from forwhom.estimators.linear import LinearInteraction
+from forwhom.estimators.overlap import PoorOverlap
 from forwhom.inference.average import (
     POPULATIONS,
     AverageEffect,
@@ -53,7 +56,9 @@ class Validation:
 
     qini: Ranking
     autoc: Ranking
-    versus_linear: Ranking | None
+    versus: dict[
+        str, Ranking
+    ]  # its Qini coefficient minus that of the forest, and the linear model
     by_prediction: QuantileEffects
     calibration: Calibration
 
@@ -73,7 +78,7 @@ class Findings:
     projection: Projection | None
     n_projected: int
     curves: list[EffectCurve]
-    model: CausalForest | None
+    model: BayesianEffects | None
     effects: pd.DataFrame | None
     validation: Validation | None
     rule: TreatmentRule | None
@@ -92,10 +97,6 @@ class Findings:
         if self.rule is None or not self.rule.rule.exceptions:
             return False
         return self.heterogeneous and self.rule.p_value < LEVEL
-
-    @property
-    def tuning(self) -> Tuning | None:
-        return None if self.model is None else self.model.tuning_
 
 
 def investigate(trial: Trial, target: Target, n_contrasts: int, seed: int) -> Findings:
@@ -119,8 +120,8 @@ def investigate(trial: Trial, target: Target, n_contrasts: int, seed: int) -> Fi
     projected = [name for name in trial.covariates if name in likeliest]
     curved = [name for name in ranked if name in importance.modifiers and has_curve(trial, name)]
 
-    stage("Tuning and growing the forest")
-    fitted = _optional("per-patient effects", lambda: _fit_forest(trial, seed))
+    stage("Sampling per-patient effects")
+    fitted = _optional("per-patient effects", lambda: _fit_model(trial, seed))
     stage("Validating on held-out patients")
     return Findings(
         trial=trial,
@@ -141,29 +142,30 @@ def investigate(trial: Trial, target: Target, n_contrasts: int, seed: int) -> Fi
     )
 
 
-def _fit_forest(trial: Trial, seed: int) -> tuple[CausalForest, pd.DataFrame]:
+def _fit_model(trial: Trial, seed: int) -> tuple[BayesianEffects, pd.DataFrame]:
     # The average effect has already warned of poor overlap.
-    with warnings.catch_warnings(action="ignore", category=ForwhomWarning):
-        model = CausalForest(tune=True, random_state=seed).fit(trial)
+    with warnings.catch_warnings(action="ignore", category=PoorOverlap):
+        model = BayesianEffects(random_state=seed).fit(trial)
     return model, model.effects()
 
 
 def _validate(trial: Trial, seed: int) -> Validation:
-    # Untuned: settings tuned on the whole trial would have seen the held-out patients.
-    forest = held_out(trial, CausalForest(random_state=seed), random_state=seed)
-    linear = _optional(
-        "comparison with a linear model",
-        lambda: held_out(trial, LinearInteraction(), random_state=seed),
-    )
-    seeking = trial.better or "higher"
+    predicted = held_out(trial, BayesianEffects(random_state=seed), random_state=seed)
+    gains = partial(qini, trial, predicted, seeking=trial.better or "higher", random_state=seed)
+    rivals: dict[str, Estimator] = {
+        "forest": CausalForest(random_state=seed),
+        "linear": LinearInteraction(),
+    }
+    versus = {
+        name: _optional(f"comparison with the {name} model", partial(gains, versus=rival))
+        for name, rival in rivals.items()
+    }
     return Validation(
-        qini=qini(trial, forest, seeking=seeking, random_state=seed),
-        autoc=autoc(trial, forest, seeking=seeking, random_state=seed),
-        versus_linear=None
-        if linear is None
-        else qini(trial, forest, versus=linear, seeking=seeking, random_state=seed),
-        by_prediction=effects_by_prediction(trial, forest, random_state=seed),
-        calibration=calibration_test(trial, forest, random_state=seed),
+        qini=gains(),
+        autoc=autoc(trial, predicted, seeking=trial.better or "higher", random_state=seed),
+        versus={name: result for name, result in versus.items() if result is not None},
+        by_prediction=effects_by_prediction(trial, predicted, random_state=seed),
+        calibration=calibration_test(trial, predicted, random_state=seed),
     )
 
 

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
 
+from forwhom import folds
 from forwhom.arrays import Flags, Floats, Integers
 from forwhom.data.trial import Trial, require_two_arms
 from forwhom.errors import ForwhomError, ForwhomWarning
 from forwhom.estimators.base import EffectModel, own_predictions_key
-from forwhom.inference import folds
 from forwhom.inference.scores import per_patient
 
 

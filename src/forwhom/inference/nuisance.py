@@ -8,16 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forwhom import seeds
+from forwhom import folds, seeds
 from forwhom.arrays import Floats
 from forwhom.data.trial import Trial
 from forwhom.estimators.forest.engine import Forest
 from forwhom.estimators.forest.settings import Settings
 from forwhom.estimators.forest.training import Training
-from forwhom.inference import folds
+from forwhom.estimators.overlap import PROPENSITY_BOUND
 from forwhom.inference.additive import AdditiveBasis
-
-PROPENSITY_BOUND = 0.01  # an estimated propensity keeps this far from 0 and 1
 
 _FOREST = Settings(n_trees=400, ci_group_size=1)
 _SMALL_TRIAL, _LARGE_TRIAL = 1000, 20_000

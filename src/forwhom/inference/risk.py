@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forwhom import seeds
+from forwhom import folds, seeds
 from forwhom.arrays import Floats, Integers
 from forwhom.data.trial import Trial
-from forwhom.inference import folds
 from forwhom.inference.additive import AdditiveBasis
 from forwhom.inference.shapes import normal_scores
 

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from forwhom import plotting
+from forwhom import folds, plotting
 from forwhom.data.encoding import Encoding
 from forwhom.data.trial import Trial
 from forwhom.errors import ForwhomError, require_count
-from forwhom.inference import folds
 from forwhom.inference.rule_search import Rule, questions_for, search
 from forwhom.inference.scores import Scores, scores
 from forwhom.results import Result

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -12,9 +13,6 @@ from numba.core import event
 from forwhom import progress
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-_SOURCES = sorted(Path(__file__).parent.glob("*.py"))
-_DIGEST = zlib.crc32(b"".join(path.read_bytes() for path in _SOURCES))
 
 # Kernels allocate nothing, so they can do without Numba's reference counts, which would cost
 # an atomic operation for every array in every call.
@@ -29,7 +27,7 @@ unsigned = cast(Callable[[Any], int], np.uint64)
 def kernel(function: Function) -> Function:
     """A cached, GIL-free function that Python calls."""
     # Numba's cache misses edits to a helper in another file, but is keyed on this name.
-    function.__qualname__ += f"_{_DIGEST:08x}"
+    function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent):08x}"
     return cast(Function, numba.njit(function, cache=True, nogil=True, **_OPTIONS))
 
 
@@ -37,6 +35,22 @@ def helper(function: Function) -> Function:
     """A function that only kernels call, and that is inlined into them."""
     compiled = numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
     return cast(Function, compiled)
+
+
+def routine(function: Function) -> Function:
+    """A function that only kernels call, kept apart so that it is compiled once.
+
+    Its sums may be reordered to use vector units, and it must never meet a NaN.
+    """
+    liberties = {"reassoc", "contract", "nsz", "nnan"}
+    compiled = numba.njit(function, fastmath=liberties, no_cpython_wrapper=True, **_OPTIONS)
+    return cast(Function, compiled)
+
+
+@cache
+def _digest(folder: Path) -> int:
+    sources = {*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")}
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(sources)))
 
 
 class _CompileNotice(event.Listener):  # type: ignore[misc]

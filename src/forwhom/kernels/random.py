@@ -33,6 +33,13 @@ def draw_below(state: Integers, limit: int) -> np.uint64:
 
 
 @helper
+def draw_uniform(state: Integers) -> float:
+    """Strictly between 0 and 1."""
+    state[0] += _INCREMENT
+    return float((np.int64(_scramble(state[0]) >> np.uint64(12)) + 0.5) * 2.0**-52)
+
+
+@helper
 def shuffle_front(state: Integers, items: Integers, count: int) -> None:
     """Move a uniform draw of `count` items, in random order, to the front."""
     counter = state[0]  # in a register: the compiler must assume that `items` overlaps `state`

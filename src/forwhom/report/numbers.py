@@ -1,5 +1,6 @@
 """Every number in the report, as results.json holds it, and the per-patient table."""
 
+from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
@@ -13,7 +14,7 @@ from forwhom.report.verdict import verdict
 
 def contrast_numbers(findings: Findings) -> dict[str, Any]:
     trial, summary = findings.trial, verdict(findings)
-    importance, tuning, effects = findings.importance, findings.tuning, findings.effects
+    importance, model, effects = findings.importance, findings.model, findings.effects
     return {
         "treated": trial.arms[1],
         "control": trial.arms[0],
@@ -38,7 +39,7 @@ def contrast_numbers(findings: Findings) -> dict[str, Any]:
         "by_risk": _quantiles(findings.by_risk),
         "subgroups": _records(findings.subgroups.to_frame()),
         "percentiles": None if effects is None else effect_percentiles(effects).to_dict("records"),
-        "tuning": tuning and {"status": tuning.status, "settings": tuning.settings},
+        "convergence": model and asdict(model.convergence_),
         "validation": findings.validation and _validation(findings.validation),
         "rule": _rule(findings),
     }
@@ -70,7 +71,7 @@ def _validation(validation: Validation) -> dict[str, Any]:
     return {
         "qini": _ranking(validation.qini),
         "autoc": _ranking(validation.autoc),
-        "qini_versus_linear": validation.versus_linear and _ranking(validation.versus_linear),
+        "qini_versus": {name: _ranking(result) for name, result in validation.versus.items()},
         "by_prediction": _quantiles(validation.by_prediction),
         "calibration": _records(validation.calibration.table),
     }

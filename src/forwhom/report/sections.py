@@ -126,7 +126,7 @@ def _covariates(findings: Findings) -> Iterator[Section]:
         "A covariate counts as a modifier if its adjusted p-value is under 0.05. A close proxy of "
         "a modifier passes too; a covariate that only predicts the outcome does not. The spread "
         "is the effect's standard deviation along the covariate, less what noise gives. The "
-        "bars are a second view, the forest's use of each covariate, which favours those "
+        "bars are a second view, a causal forest's use of each covariate, which favours those "
         "with many values."
     )
     table = importance.table.sort_values(["p_adjusted", "p_value"], kind="stable")
@@ -162,7 +162,7 @@ def _covariates(findings: Findings) -> Iterator[Section]:
 
 
 def _patients(findings: Findings) -> Iterator[Section]:
-    if findings.effects is None or findings.tuning is None:
+    if findings.effects is None or findings.model is None:
         return
     table = effect_percentiles(findings.effects)
 
@@ -177,47 +177,36 @@ def _patients(findings: Findings) -> Iterator[Section]:
 
     text = (
         "Each patient's number, in confidential/effects.csv, is an average for similar patients "
-        "and no forecast for that person. A forest pulls these numbers toward the overall effect, "
-        "and its intervals leave that pull out: where the effect varies much, far fewer than 95% "
-        "of them hold the truth."
+        "and no forecast for that person. The model pulls these numbers toward the overall effect "
+        "as far as the data leave doubt. Its intervals are built to hold the truth for 95% of "
+        "patients on average; they hold it less often for unusual patients."
     )
-    caption = "Predicted effects from lowest to highest, with their typical intervals."
+    convergence = findings.model.convergence_
+    caption = (
+        "Predicted effects from lowest to highest, with their typical intervals. "
+        f"{convergence.chains} chains of {convergence.sweeps} sweeps gave an R-hat of "
+        f"{convergence.r_hat:.2f}, where 1 is perfect agreement."
+    )
     headings = {"percentile": "Percentile"} | _EFFECT
-    tuning = findings.tuning
-    settings = tuning.to_frame()
-    yield Section(
-        "Patient by patient",
-        [text, *_unless_heterogeneous(findings)],
-        [
-            _exhibit("percentiles", caption, drawn(plot), table, headings, folded=True),
-            _exhibit(
-                "tuning",
-                f"{tuning.title}.",
-                None,
-                settings,
-                {"setting": "Setting", "value": "Value"},
-                folded=True,
-            ),
-        ],
-    )
+    exhibit = _exhibit("percentiles", caption, drawn(plot), table, headings, folded=True)
+    yield Section("Patient by patient", [text, *_unless_heterogeneous(findings)], [exhibit])
 
 
 def _validation(findings: Findings) -> Iterator[Section]:
     if (validation := findings.validation) is None:
         return
     text = (
-        f"Forests with default settings were grown on part of the trial and judged on the next "
-        f"part, {validation.qini.n_patients:,} patients in all. They saw fewer patients than the "
+        f"The per-patient model was fitted on part of the trial and judged on the next "
+        f"part, {validation.qini.n_patients:,} patients in all. It saw fewer patients than the "
         "final model, so this is a cautious check."
     )
     rankings = {"Qini coefficient": validation.qini, "AUTOC": validation.autoc}
-    if validation.versus_linear is not None:
-        rankings["Qini, forest minus linear model"] = validation.versus_linear
+    rankings |= {f"Qini, minus the {name} model's": r for name, r in validation.versus.items()}
     areas = pd.DataFrame([{"measure": name} | r.interval() for name, r in rankings.items()])
     gains = (
         "What is gained by treating patients in the model's order. A curve above the straight "
         "line beats a random order; the Qini coefficient is the area between them. The p-values "
-        "are one-sided, but for that of the comparison."
+        "are one-sided, but for those of the comparisons."
     )
     toc = (
         "How much more the patients ranked first gain than the average patient. AUTOC is its area."

@@ -71,8 +71,9 @@ def _methods(trial: Trial, seed: int) -> Section:
             + ("Folds and standard errors kept clusters whole. " if trial.clustered else "")
             + "The global test is a weighted harmonic mean of score tests, calibrated by random "
             "sign flips. Covariates were tested by maximum score tests with Westfall and Young's "
-            "adjustment, and subgroup interactions with Holm's. Per-patient effects are out-of-bag "
-            "estimates of a tuned honest causal forest of 2,000 trees. Rankings and rules were "
+            "adjustment, and subgroup interactions with Holm's. Per-patient effects are posterior "
+            "means and central intervals of a Bayesian sum of lines, curves, steps and their "
+            "products, from four reversible-jump chains. Rankings and rules were "
             "judged on five sequential folds. All effects are differences, treated minus control.",
             f"forwhom {forwhom.__version__}, seed {seed}.",
         ],

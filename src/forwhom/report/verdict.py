@@ -144,6 +144,7 @@ def _decision(findings: Findings) -> str:
     elif findings.rule is not None:
         sentences.append("No simple rule was shown to beat one choice for all patients.")
     sentences.append(
-        "Take the per-patient numbers as a rough guide: their intervals can be too narrow."
+        "Read each patient's number with its interval, which is right on average over patients "
+        "and no promise for each one."
     )
     return " ".join(sentences)

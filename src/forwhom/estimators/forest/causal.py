@@ -1,6 +1,6 @@
 """The causal forest of Athey, Tibshirani and Wager (2019)."""
 
-import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -9,13 +9,15 @@ import pandas as pd
 from forwhom import seeds, threads
 from forwhom.arrays import Floats, Integers
 from forwhom.data.trial import Trial
-from forwhom.errors import ForwhomError, ForwhomWarning, require_choice, require_count
+from forwhom.errors import ForwhomError, require_choice, require_count
 from forwhom.estimators.base import Estimator
 from forwhom.estimators.forest.engine import Forest
+from forwhom.estimators.forest.local_linear import LocalLinear
 from forwhom.estimators.forest.settings import Settings
+from forwhom.estimators.forest.sloping import Sloping
 from forwhom.estimators.forest.training import Training
 from forwhom.estimators.forest.tuning import Tuning, tune
-from forwhom.estimators.overlap import overlap_warning
+from forwhom.estimators.overlap import warn_of_poor_overlap
 
 _FEWEST_TREES = 50
 
@@ -42,6 +44,8 @@ class CausalForest(Estimator):
         stabilize_splits: Apply the two bounds above to the arms, not merely to the rows.
         equalize_cluster_weights: Count each cluster alike, whatever its size.
         tune: Choose seven of these settings by out-of-bag error; `tuning_` says which.
+        local_linear: Let the effect slope among each patient's neighbours, along these covariates
+            or, if True, along the ten columns most split on. It helps where the effect is smooth.
         random_state: The seed. The same seed gives the same numbers on any number of threads.
         n_jobs: Threads; by default all cores.
 
@@ -63,6 +67,7 @@ class CausalForest(Estimator):
     stabilize_splits: bool = Settings.stabilize_splits
     equalize_cluster_weights: bool = False
     tune: bool = False
+    local_linear: bool | Sequence[str] = False
     random_state: int | None = None
     n_jobs: int | None = None
 
@@ -74,8 +79,7 @@ class CausalForest(Estimator):
             self.outcome_ = self._regress(training, trial.y, settings, "outcome")
             if trial.propensity is None:
                 self.propensity_ = self._regress(training, trial.treatment, settings, "propensity")
-                if message := overlap_warning(self.propensity_):
-                    warnings.warn(message, ForwhomWarning, stacklevel=3)
+                warn_of_poor_overlap(self.propensity_, stacklevel=3)
             else:
                 self.propensity_ = trial.propensity
             outcome, treatment = trial.y - self.outcome_, trial.treatment - self.propensity_
@@ -84,7 +88,17 @@ class CausalForest(Estimator):
                 self.tuning_ = tune(training, outcome, treatment, settings, seed)
                 settings = replace(settings, **self.tuning_.settings)
             self._forest = Forest.fit(training, outcome, treatment, settings, seed)
-        self._training = training
+            self._training, self._correction = training, None
+            if self.local_linear:
+                self._sloping = Sloping.choose(trial, self._forest, training, self.local_linear)
+                self._correction = LocalLinear.fit(
+                    self._forest,
+                    training,
+                    self._sloping.terms(trial.X),
+                    self._sloping.importance,
+                    outcome,
+                    treatment,
+                )
 
     def split_importance(self) -> "pd.Series[float]":
         """Each covariate's share of the splits in the top four levels, weighted by depth**-2.
@@ -97,12 +111,18 @@ class CausalForest(Estimator):
         )
 
     def _estimate(self, X: Floats | None) -> Floats:
+        if self._correction is not None:
+            return self._estimate_with_se(X)[0]
         with threads.using(self.n_jobs):
             return _require_answers(self._forest.predict(*self._coded(X)))
 
     def _estimate_with_se(self, X: Floats | None) -> tuple[Floats, Floats]:
         with threads.using(self.n_jobs):
-            estimate, variance = self._forest.predict_with_variance(*self._coded(X))
+            if self._correction is None:
+                estimate, variance = self._forest.predict_with_variance(*self._coded(X))
+            else:
+                terms = self._sloping.terms(self.trial_.X if X is None else X)
+                estimate, variance = self._correction.predict(terms, *self._coded(X))
         return _require_answers(estimate), np.sqrt(_require_answers(variance))
 
     def _coded(self, X: Floats | None) -> tuple[Integers, ...]:

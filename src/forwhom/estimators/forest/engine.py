@@ -102,6 +102,19 @@ class Forest:
         weights = np.arange(1.0, IMPORTANCE_DEPTH + 1) ** -2
         return np.asarray(np.average(shares, axis=0, weights=weights))
 
+    def leaves(self, codes: Integers, units: Integers = _NEW_ROWS) -> Integers:
+        """(trees, rows), for a block of rows. A tree that drew a row's unit gives the last leaf."""
+        return self._padded_leaves(codes, units)[:, : codes.shape[1]]
+
+    def _padded_leaves(self, codes: Integers, units: Integers) -> Integers:
+        count = codes.shape[1]
+        padded = count + -count % ROW_GROUP
+        block = np.zeros((len(codes), padded), np.uint16)
+        block[:, :count] = codes
+        leaves = np.empty((len(self.trees.node_counts), padded), np.uint32)
+        find_leaves(block, units, self.trees, np.empty(padded, np.uint16), leaves)
+        return leaves
+
     def _estimator(self) -> _Solver:
         solve = moments.effect if self.causal else moments.mean_outcome
         return lambda mean, _rows: solve(mean)
@@ -114,12 +127,8 @@ class Forest:
         value, sums = np.empty(total), np.empty((3, total if spread else 0))
 
         def solve_block(rows: slice) -> None:
-            count = rows.stop - rows.start
-            padded = count + -count % ROW_GROUP
-            block = np.zeros((len(codes), padded), np.uint16)
-            block[:, :count] = codes[:, rows]
-            leaves = np.empty((len(trees.node_counts), padded), np.uint32)
-            find_leaves(block, units[rows], trees, np.empty(padded, np.uint16), leaves)
+            leaves = self._padded_leaves(codes[:, rows], units[rows])
+            count, padded = rows.stop - rows.start, leaves.shape[1]
             table = aligned_zeros(padded)
             sum_leaves(trees.moments, leaves, table)
             summed = table[:count].T.astype(float, order="C")

@@ -30,15 +30,23 @@ class Training:
     def of(cls, trial: Trial, *, equalize_clusters: bool = False) -> Self:
         if equalize_clusters and trial.weighted:
             raise ForwhomError("Use either weights or equalize_cluster_weights, not both.")
-        bins = Bins.learn(trial.X)
-        sizes = np.bincount(trial.unit)
+        return cls.from_arrays(
+            trial.X, trial.encoding.owner, trial.unit, trial.weights, equalize_clusters
+        )
+
+    @classmethod
+    def from_arrays(
+        cls, X: Floats, owner: Integers, unit: Integers, weights: Floats, equalize: bool = False
+    ) -> Self:
+        bins = Bins.learn(X)
+        sizes = np.bincount(unit)
         units = Units(
             np.concatenate([[0], np.cumsum(sizes)]),
-            np.argsort(trial.unit, kind="stable").astype(np.uint32),
-            int(sizes.min() if equalize_clusters else sizes.max()),
+            np.argsort(unit, kind="stable").astype(np.uint32),
+            int(sizes.min() if equalize else sizes.max()),
         )
-        predictors, owner = _predictors(trial, bins), trial.encoding.owner[bins.origin]
-        return cls(bins, predictors, units, trial.unit.astype(np.uint32), trial.weights, owner)
+        predictors = _predictors(X, owner, bins)
+        return cls(bins, predictors, units, unit.astype(np.uint32), weights, owner[bins.origin])
 
     @property
     def codes(self) -> Integers:
@@ -53,16 +61,16 @@ class Training:
         return len(self.predictors.bundle_starts) - 1
 
 
-def _predictors(trial: Trial, bins: Bins) -> Predictors:
-    codes, levels = bins.code(trial.X), bins.levels[bins.origin]
+def _predictors(X: Floats, owner: Integers, bins: Bins) -> Predictors:
+    codes, levels = bins.code(X), bins.levels[bins.origin]
     slots = np.empty(codes.shape, np.uint8)
     assign_slots(codes, levels, slots)
     # Whole words to a row, which trees copy faster than bytes.
-    root_slots = np.zeros((len(trial), len(codes) + -len(codes) % 8), np.uint8)
+    root_slots = np.zeros((len(X), len(codes) + -len(codes) % 8), np.uint8)
     root_slots[:, : len(codes)] = slots.T
     twin = bins.origin.astype(np.uint32)
     twin[bins.incomplete] = np.arange(len(bins.levels), len(codes))
-    return Predictors(codes, root_slots, levels, twin, _bundle_starts(trial.encoding.owner))
+    return Predictors(codes, root_slots, levels, twin, _bundle_starts(owner))
 
 
 def _bundle_starts(owner: Integers) -> Integers:

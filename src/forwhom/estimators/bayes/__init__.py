@@ -1,0 +1,1 @@
+"""`BayesianEffects`, and the chains and columns behind it."""

@@ -1,0 +1,59 @@
+"""The model's average effect in groups of patients."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from forwhom import plotting
+from forwhom.arrays import Floats
+from forwhom.data.trial import Trial
+from forwhom.errors import ForwhomError
+from forwhom.results import Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, repr=False)
+class GroupEffects(Result):
+    """They are pulled toward each other as far as the model doubts that they differ."""
+
+    table: pd.DataFrame
+    label: str
+
+    @property
+    def title(self) -> str:
+        return "Effects by group, from the Bayesian model"
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.table.copy()
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        return plotting.draw_intervals(ax, self.table, list(self.table.index), self.label)
+
+
+def membership(
+    trial: Trial, X: Floats | None, index: "pd.Index[Any]", groups: Any, weights: Floats
+) -> tuple["pd.Series[int]", Any]:
+    """Each group's size, and its patients' shares in it (groups, patients)."""
+    name = groups if isinstance(groups, str) else getattr(groups, "name", None) or "group"
+    if groups is None:
+        groups = np.full(len(index), "all")
+    elif isinstance(groups, str):
+        groups = trial.encoding.decode(trial.X if X is None else X, groups)
+    elif isinstance(groups, pd.Series) and not groups.index.equals(index):
+        if not (groups.index.is_unique and index.isin(groups.index).all()):
+            raise ForwhomError("The groups' index is not the patients'. Give an array, in order.")
+        groups = groups.loc[index]
+    if np.shape(groups) != (len(index),) or not len(index):
+        raise ForwhomError(
+            f"Give a covariate's name, or a group for each of {len(index):,} patients."
+        )
+    codes, labels = pd.Series(groups).factorize(sort=True, use_na_sentinel=False)
+    totals = np.bincount(codes, weights)
+    shares = weights / np.where(totals > 0, totals, np.nan)[codes]
+    counts = pd.Series(np.bincount(codes), pd.Index(labels, name=name), name="n")
+    return counts, sparse.csc_array((shares, (codes, np.arange(len(codes)))))

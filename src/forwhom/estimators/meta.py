@@ -1,0 +1,240 @@
+"""The S, T and X learners of Künzel et al., Nie and Wager's R learner, and Kennedy's DR learner."""
+
+import zlib
+from abc import abstractmethod
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from forwhom import folds, seeds, threads
+from forwhom.arrays import Flags, Floats
+from forwhom.data.trial import Trial
+from forwhom.errors import require_count
+from forwhom.estimators.base import Estimator
+from forwhom.estimators.overlap import PROPENSITY_BOUND, warn_of_poor_overlap
+from forwhom.estimators.regressors import Predictor, Rows, fit_regressor, require_regressor
+from forwhom.terms import Terms
+
+
+@dataclass(eq=False)
+class MetaLearner(Estimator):
+    """An effect from ordinary regressions. It assumes that the covariates hold every confounder.
+
+    New patients get a fit to the whole trial, and the trial's own a fit to the other folds.
+    Standard errors come from fits to opposite halves of the trial. They measure sampling noise
+    and leave out the regressor's bias, so intervals cover less than stated where it has much.
+
+    Args:
+        model: Any scikit-learn regressor; by default a regression forest. It gets the covariates
+            as standardized numbers, with categories as 0/1 columns and gaps filled and marked.
+        effect_model: For the last stage of the X, R and DR learners; by default `model`.
+        propensity_model: A classifier or regressor, where the propensity is unknown; by default
+            a regression forest.
+        n_folds: For cross-fitting.
+        n_halvings: Pairs of half-sample fits behind each standard error.
+    """
+
+    model: Any = None
+    _: KW_ONLY
+    effect_model: Any = None
+    propensity_model: Any = None
+    n_folds: int = 5
+    n_halvings: int = 10
+    random_state: int | None = None
+    n_jobs: int | None = None
+
+    def _fit(self, trial: Trial) -> None:
+        require_regressor("model", self.model)
+        require_regressor("effect_model", self.effect_model)
+        require_regressor("propensity_model", self.propensity_model, or_classifier=True)
+        require_count("n_folds", self.n_folds, 2, 100)
+        require_count("n_halvings", self.n_halvings, 2, 1000)
+        self._terms = Terms.learn(trial.X, trial.encoding)
+        self._rows = Rows(self._features(trial.X), trial.y, trial.weights, trial.unit)
+        self._treated = trial.arm == 1
+        self._fold = folds.deal(trial, self.n_folds, seeds.generator(self.random_state, "folds"))
+        self._halves: list[Predictor] = []
+        self._own: Floats | None = None
+        with threads.using(self.n_jobs):
+            self._prepare(trial)
+            self._whole = self._learn(np.ones(len(trial), bool))
+
+    def _prepare(self, trial: Trial) -> None:
+        """Learn what all later fits share."""
+
+    @abstractmethod
+    def _learn(self, chosen: Flags) -> Predictor:
+        """The effect, from some of the trial's patients."""
+
+    def _estimate(self, X: Floats | None) -> Floats:
+        with threads.using(self.n_jobs):
+            if X is not None:
+                return self._whole(self._features(X))
+            if self._own is None:
+                self._own = self._cross_fit(self._learn)
+            return self._own.copy()
+
+    def _estimate_with_se(self, X: Floats | None) -> tuple[Floats, Floats]:
+        features = self._rows.X if X is None else self._features(X)
+        with threads.using(self.n_jobs):
+            self._halves = self._halves or threads.run_each(self._learn, self._halvings())
+            pairs = zip(self._halves[::2], self._halves[1::2], strict=True)
+            squares = sum((first(features) - second(features)) ** 2 for first, second in pairs)
+        return self._estimate(X), np.sqrt(squares / (4 * self.n_halvings))
+
+    def _degrees_of_freedom(self) -> float:
+        return min(self.n_halvings, self.trial_.degrees_of_freedom)
+
+    def _halvings(self) -> list[Flags]:
+        random = seeds.generator(self.random_state, "halves")
+        sides = [folds.deal(self.trial_, 2, random) for _ in range(self.n_halvings)]
+        return [side == half for side in sides for half in (0, 1)]
+
+    def _features(self, X: Floats) -> Floats:
+        return self._terms.expand(X)[:, 1:]
+
+    def _regress(self, model: Any, rows: Rows, chosen: Flags) -> Predictor:
+        seed = seeds.derive(self.random_state, zlib.crc32(chosen.tobytes()))
+        return fit_regressor(model, rows.where(chosen), seed)
+
+    def _last_stage(self, rows: Rows, chosen: Flags) -> Predictor:
+        return self._regress(
+            self.model if self.effect_model is None else self.effect_model, rows, chosen
+        )
+
+    def _cross_fit(self, learn: Any) -> Floats:
+        predicted = np.empty(len(self._fold))
+
+        def predict_fold(number: int) -> None:
+            held = self._fold == number
+            predicted[held] = learn(~held)(self._rows.X[held])
+
+        threads.run_each(predict_fold, np.unique(self._fold).tolist())
+        return predicted
+
+    def _in_arm(self, treated: bool, chosen: Flags) -> Predictor:
+        return self._regress(self.model, self._rows, chosen & (self._treated == treated))
+
+    def _assignment(self, chosen: Flags) -> Predictor:
+        return self._regress(
+            self.propensity_model, self._rows._replace(response=1.0 * self._treated), chosen
+        )
+
+    def _propensity(self, trial: Trial) -> Floats:
+        if trial.propensity is not None:
+            return trial.propensity
+        propensity = self._cross_fit(self._assignment)
+        warn_of_poor_overlap(propensity, stacklevel=5)
+        return propensity.clip(PROPENSITY_BOUND, 1 - PROPENSITY_BOUND)
+
+
+class SLearner(MetaLearner):
+    """One regression on the covariates and the arm, predicted under each arm.
+
+    A regressor that shrinks, or has no interactions, shrinks or misses the effect's variation.
+    The options are `MetaLearner`'s.
+
+    Example:
+        >>> fw.SLearner(GradientBoostingRegressor()).fit(trial).effects(new_patients)
+    """
+
+    def _learn(self, chosen: Flags) -> Predictor:
+        rows = self._rows._replace(X=np.column_stack([self._rows.X, self._treated - 0.5]))
+        outcome = self._regress(self.model, rows, chosen)
+        return partial(_difference, partial(_under, outcome, -0.5), partial(_under, outcome, 0.5))
+
+
+class TLearner(MetaLearner):
+    """A regression in each arm, and their difference. The options are `MetaLearner`'s.
+
+    Example:
+        >>> fw.TLearner(LassoCV()).fit(trial).effects(new_patients)
+    """
+
+    def _learn(self, chosen: Flags) -> Predictor:
+        return partial(_difference, self._in_arm(False, chosen), self._in_arm(True, chosen))
+
+
+class XLearner(MetaLearner):
+    """Each arm's effects, imputed from the other's regression, then regressed and blended.
+
+    It suits arms of very different sizes. The options are `MetaLearner`'s.
+
+    Example:
+        >>> fw.XLearner(RandomForestRegressor()).fit(trial).effects(new_patients)
+    """
+
+    def _prepare(self, trial: Trial) -> None:
+        if trial.propensity is not None and not np.ptp(trial.propensity):
+            self._blend: Predictor = partial(_constant, float(trial.propensity[0]))
+        else:
+            self._blend = self._assignment(np.ones(len(trial), bool))
+
+    def _learn(self, chosen: Flags) -> Predictor:
+        X, y, treated = self._rows.X, self._rows.response, self._treated
+        imputed = np.empty(len(y))
+        imputed[treated] = y[treated] - self._in_arm(False, chosen)(X[treated])
+        imputed[~treated] = self._in_arm(True, chosen)(X[~treated]) - y[~treated]
+        rows = self._rows._replace(response=imputed)
+        of_controls, of_treated = (
+            self._last_stage(rows, chosen & arm) for arm in (~treated, treated)
+        )
+        return partial(_blended, self._blend, of_controls, of_treated)
+
+
+class RLearner(MetaLearner):
+    """Regresses the outcome's residual on the treatment's, with a slope that varies.
+
+    The options are `MetaLearner`'s.
+
+    Example:
+        >>> fw.RLearner(LassoCV()).fit(trial).effects(new_patients)
+    """
+
+    def _prepare(self, trial: Trial) -> None:
+        expected = self._cross_fit(partial(self._regress, self.model, self._rows))
+        treatment = trial.treatment - self._propensity(trial)
+        self._scores = self._rows._replace(
+            response=(trial.y - expected) / treatment, weights=trial.weights * treatment**2
+        )
+
+    def _learn(self, chosen: Flags) -> Predictor:
+        return self._last_stage(self._scores, chosen)
+
+
+class DRLearner(MetaLearner):
+    """Regresses doubly robust scores on the covariates. The options are `MetaLearner`'s.
+
+    Example:
+        >>> fw.DRLearner(LassoCV()).fit(trial).effects(new_patients)
+    """
+
+    def _prepare(self, trial: Trial) -> None:
+        control, treated = (self._cross_fit(partial(self._in_arm, arm)) for arm in (False, True))
+        propensity = self._propensity(trial)
+        residuals = trial.y - np.where(self._treated, treated, control)
+        inverse = (trial.treatment - propensity) / (propensity * (1 - propensity))
+        self._scores = self._rows._replace(response=treated - control + inverse * residuals)
+
+    def _learn(self, chosen: Flags) -> Predictor:
+        return self._last_stage(self._scores, chosen)
+
+
+def _difference(control: Predictor, treated: Predictor, X: Floats) -> Floats:
+    return treated(X) - control(X)
+
+
+def _under(outcome: Predictor, arm: float, X: Floats) -> Floats:
+    return outcome(np.column_stack([X, np.full(len(X), arm)]))
+
+
+def _constant(value: float, X: Floats) -> Floats:
+    return np.full(len(X), value)
+
+
+def _blended(propensity: Predictor, control: Predictor, treated: Predictor, X: Floats) -> Floats:
+    """Where treatment is likely, the controls' effects rest on the better regression."""
+    share = propensity(X).clip(0, 1)
+    return np.asarray(share * control(X) + (1 - share) * treated(X))

@@ -1,0 +1,1 @@
+"""The sampler behind `BayesianEffects`, from `layout` up to `sweeping`."""

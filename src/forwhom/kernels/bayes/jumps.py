@@ -1,0 +1,137 @@
+"""Reversible jumps between sets of terms, with the coefficients integrated out."""
+
+import numpy as np
+
+from forwhom.arrays import Integers
+from forwhom.kernels.bayes import proposals
+from forwhom.kernels.bayes.layout import (
+    MOST_TERMS,
+    SPARE,
+    Columns,
+    Model,
+    Noise,
+    Observed,
+    Posterior,
+    Prior,
+)
+from forwhom.kernels.bayes.prior import role_of
+from forwhom.kernels.bayes.proposals import copy_term, count_terms, log_birth
+from forwhom.kernels.bayes.regression import admit, condition, examine, log_evidence
+from forwhom.kernels.bayes.shapes import multiply_out, standardize
+from forwhom.kernels.bayes.variates import accepts, choose
+from forwhom.kernels.compiling import helper, routine, signed
+from forwhom.kernels.random import draw_below
+
+# A move and its reverse have the same share.
+_BIRTH, _DEATH, _ADD, _DROP, _RECODE, _NUDGE, _RESHAPE, _SWAP = range(8)
+_SHARES = np.array([0.2, 0.2, 0.1, 0.1, 0.06, 0.2, 0.08, 0.06])
+
+
+@routine
+def jump(
+    random: Integers,
+    model: Model,
+    prior: Prior,
+    posterior: Posterior,
+    noise: Noise,
+    columns: Columns,
+    observed: Observed,
+) -> None:
+    move, size = choose(random, _SHARES), model.size[0]
+    if move == _DEATH:
+        _try_death(random, model, prior, posterior, columns.owner)
+        return
+    if move == _BIRTH and size < MOST_TERMS:
+        role = signed(draw_below(random, 2))
+        slot, ratio = size, proposals.new_term(random, model, prior, columns, role)
+    elif move != _BIRTH and size > model.fixed:
+        slot, ratio = _propose_change(random, model, prior, columns, move)
+        ratio -= _evidence_for(model, posterior, slot)
+    else:
+        return
+    if ratio == -np.inf:
+        return
+    term, values = model.terms[SPARE], posterior.design[SPARE]
+    multiply_out(columns, model.factors[SPARE], term.order, values)
+    standardize(term, values)
+    center, gain, coded = term.center, term.gain, observed.coded[term.coding]
+    for row in range(len(values)):
+        values[row] = (values[row] - center) * gain * coded[row]
+    entrant = examine(posterior, noise, observed.cells, values, term.variance, size, slot)
+    if accepts(random, ratio + log_evidence(entrant.mean, entrant.variance, term.variance)):
+        if slot < size:
+            condition(posterior, size, slot, 0.0)
+        model.size[0] = max(size, slot + 1)
+        admit(posterior, entrant, model.size[0], slot)
+        _move_term(model, posterior, SPARE, slot)
+
+
+@helper
+def _propose_change(
+    random: Integers, model: Model, prior: Prior, columns: Columns, move: int
+) -> tuple[int, float]:
+    if move >= _NUDGE:
+        slot, position = _pick_factor(random, model)
+    else:
+        slot = model.fixed + signed(draw_below(random, model.size[0] - model.fixed))
+        position = 0
+    copy_term(model, slot, SPARE)
+    if move == _ADD:
+        return slot, proposals.add_factor(random, model, prior, columns)
+    if move == _DROP:
+        return slot, proposals.drop_factor(random, model, prior, columns)
+    if move == _RECODE:
+        return slot, proposals.recode(random, model, prior, columns)
+    if move == _NUDGE:
+        return slot, proposals.nudge(random, model, columns, position)
+    if move == _RESHAPE:
+        return slot, proposals.reshape(random, model, prior, columns, position)
+    return slot, proposals.swap_factor(random, model, prior, columns, position)
+
+
+@helper
+def _pick_factor(random: Integers, model: Model) -> tuple[int, int]:
+    total = 0
+    for slot in range(model.fixed, model.size[0]):
+        total += model.terms[slot].order
+    slot, position = model.fixed, signed(draw_below(random, total))
+    while position >= model.terms[slot].order:
+        slot, position = slot + 1, position - model.terms[slot].order
+    return slot, position
+
+
+@helper
+def _try_death(
+    random: Integers, model: Model, prior: Prior, posterior: Posterior, owner: Integers
+) -> None:
+    role = signed(draw_below(random, 2))
+    count = count_terms(model, role)
+    if not count:
+        return
+    slot, passing = model.fixed - 1, signed(draw_below(random, count))
+    while passing >= 0:
+        slot += 1
+        passing -= role_of(model.terms[slot]) == role
+    ratio = log_birth(model, prior, owner, slot, count - 1) + _evidence_for(model, posterior, slot)
+    if accepts(random, -ratio):
+        condition(posterior, model.size[0], slot, 0.0)
+        last = model.size[0] = model.size[0] - 1
+        covariance = posterior.covariance
+        for other in range(last):
+            covariance[slot, other] = covariance[other, slot] = covariance[last, other]
+        covariance[slot, slot], posterior.mean[slot] = covariance[last, last], posterior.mean[last]
+        _move_term(model, posterior, last, slot)
+
+
+@helper
+def _evidence_for(model: Model, posterior: Posterior, slot: int) -> float:
+    variance = posterior.covariance[slot, slot]
+    return log_evidence(posterior.mean[slot], variance, model.terms[slot].variance)
+
+
+@helper
+def _move_term(model: Model, posterior: Posterior, source: int, destination: int) -> None:
+    copy_term(model, source, destination)
+    old, new = posterior.design[source], posterior.design[destination]
+    for row in range(len(old)):
+        new[row] = old[row]
