@@ -2,10 +2,10 @@ import argparse
 from pathlib import Path
 
 import benchmarks
-from benchmarks import features, forests, simulation
+from benchmarks import bayes, features, forests, simulation
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=benchmarks.__doc__)
-parser.add_argument("--part", choices=["forests", "features", "simulation"], help="by default, all")
+parser.add_argument("--part", choices=["forests", "bayes", "features", "simulation"])
 parser.add_argument("--peers", nargs="*", default=["grf", "statspai", "econml"])
 parser.add_argument("--threads", type=int, default=2)
 parser.add_argument("--most-rows", type=int, default=20_000, help="skip the larger shapes")
@@ -16,6 +16,8 @@ options = parser.parse_args()
 
 if options.part in (None, "forests"):
     forests.run(options.peers, options.threads, options.most_rows, options.most_rows_python_peers)
+if options.part in (None, "bayes"):
+    bayes.run(options.threads)
 if options.part in (None, "features"):
     features.run(options.actg175, options.threads)
 if options.part in (None, "simulation"):

@@ -2,6 +2,22 @@
 
 import sys
 
-from validation import error_rates, forest_agreement, power, thesis_agreement
+from validation import (
+    error_rates,
+    forest_agreement,
+    interval_targets,
+    power,
+    real_covariates,
+    stochtree_comparison,
+    thesis_agreement,
+)
 
-sys.exit(max(forest_agreement.main([]), error_rates.main(), power.main(), thesis_agreement.main()))
+checks = (
+    error_rates,
+    power,
+    thesis_agreement,
+    real_covariates,
+    stochtree_comparison,
+    interval_targets,
+)
+sys.exit(max(forest_agreement.main([]), *(check.main() for check in checks)))

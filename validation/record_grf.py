@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from validation import grf, recordings, thesis_agreement
+from validation import grf, real_covariates, recordings, thesis_agreement
 from validation.forest_designs import COMPARISONS
 from validation.inference_designs import POWER_TRIALS, SAME_SCORES, SHAPES, priorities
 from validation.samples import accuracy
@@ -47,6 +47,8 @@ def main():
         recordings.record("power", name, partial(calibration_p_values, recipe))
     for name in thesis_agreement.SCENARIOS:
         recordings.record("thesis", name, partial(thesis_agreement.grf_accuracy, name))
+    for name in real_covariates.available():
+        recordings.record("real", name, partial(real_covariates.grf_accuracy, name))
 
 
 if __name__ == "__main__":

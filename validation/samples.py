@@ -120,3 +120,12 @@ def accuracy(estimate, se, truth):
         "width": float(2 * half_width.mean()),
         "coverage": float(np.mean(np.abs(error) <= half_width)),
     }
+
+
+def interval_accuracy(effects, truth):
+    """The same, from a table of effects with its own intervals."""
+    return {
+        "rmse": float(np.sqrt(np.mean((effects["estimate"] - truth) ** 2))),
+        "width": float(np.mean(effects["upper"] - effects["lower"])),
+        "coverage": float(np.mean((effects["lower"] <= truth) & (truth <= effects["upper"]))),
+    }

@@ -122,7 +122,7 @@ def analyze(
 @app.command()
 def simulate(
     study: Annotated[
-        str, typer.Argument(help="thesis, gong, or a TOML file that defines a study.")
+        str, typer.Argument(help="thesis, gong, benchmark, or a TOML file that defines a study.")
     ],
     replicates: Annotated[
         int | None, _option("R", "For each design; by default the paper's or the file's number.")

@@ -1,3 +1,4 @@
+from .benchmark_study import benchmark as benchmark
 from .designs import Covariates as Covariates
 from .designs import Design as Design
 from .designs import Replicate as Replicate

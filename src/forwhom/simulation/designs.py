@@ -74,6 +74,7 @@ class Design:
         baseline: The expected outcome under control, likewise.
         assignment: The share treated, or a function that gives each patient's chance.
         noise: The SD of normal noise, or a function of a generator, X and the treatment.
+        binary: The outcome is 1 with the chance baseline + treatment × effect, and otherwise 0.
         randomized: Tell the methods that all had the same chance. Otherwise they estimate it.
         split: Draw the covariates once; in each replicate a random half trains and the other is
             scored. Otherwise each replicate draws `n` patients to train and `n` to score, and
@@ -92,6 +93,7 @@ class Design:
     baseline: OfPatients = 0.0
     assignment: OfPatients = 0.5
     noise: float | Callable[[np.random.Generator, Floats, Integers], Any] = 1.0
+    binary: bool = False
     randomized: bool = False
     split: bool = False
     labels: Mapping[str, Any] = field(default_factory=dict)
@@ -151,8 +153,7 @@ class Design:
             truth = np.append(_each(self.effect, fresh, "effect"), effects)
             treatment, effect = self._assign(random, X), _each(self.effect, X, "effect")
         y = _each(self.baseline, X, "baseline") + treatment * effect
-        y += self._draw_noise(random, X, treatment)
-        trial = like.redrawn(X, y, treatment)
+        trial = like.redrawn(X, self._add_noise(random, X, treatment, y), treatment)
         new.flags.writeable = False  # every method must see the same patients
         return Replicate(number, trial, new, truth, len(new) if self.split else self.n, followed)
 
@@ -175,10 +176,16 @@ class Design:
             return (random.random(len(X)) < self.chances(X)).astype(int)
         return (random.permutation(len(X)) < round(self.assignment * len(X))).astype(int)
 
-    def _draw_noise(self, random: np.random.Generator, X: Floats, treatment: Integers) -> Floats:
+    def _add_noise(
+        self, random: np.random.Generator, X: Floats, treatment: Integers, mean: Floats
+    ) -> Floats:
+        if self.binary:
+            if (np.abs(mean - 0.5) > 0.5 + 1e-9).any():
+                raise ForwhomError("A binary outcome's chance must lie from 0 to 1 in both arms.")
+            return (random.random(len(X)) < mean).astype(float)
         if callable(self.noise):
-            return _each(self.noise(random, X, treatment), X, "noise")
-        return self.noise * random.standard_normal(len(X))
+            return mean + _each(self.noise(random, X, treatment), X, "noise")
+        return mean + self.noise * random.standard_normal(len(X))
 
 
 def _each(given: Any, X: Floats, name: str) -> Floats:

@@ -12,9 +12,11 @@ import numpy as np
 
 from forwhom.arrays import Floats
 from forwhom.errors import ForwhomError, suggest
+from forwhom.estimators.bayes.effects import BayesianEffects
 from forwhom.estimators.forest.causal import CausalForest
 from forwhom.estimators.forest.tuning import TUNED
 from forwhom.estimators.linear import LinearInteraction
+from forwhom.estimators.meta import DRLearner, RLearner, SLearner, TLearner, XLearner
 from forwhom.simulation.comparators import (
     ConstantEffect,
     TwoStepLasso,
@@ -60,12 +62,20 @@ class Method:
 NAMED = {
     "linear": Method(LinearInteraction(errors="classical")),
     "linear_hc3": Method(LinearInteraction()),
+    "linear_splines": Method(LinearInteraction(splines=True)),
     "two_step": Method(TwoStepLikeR(errors="classical")),
     "two_step_lasso": Method(TwoStepLasso()),
     "forest": Method(CausalForest()),
     "forest_tuned": Method(CausalForest(), pilots=True),
     "forest_retuned": Method(CausalForest(tune=True)),
     "forest_unadjusted": Method(UnadjustedForest()),
+    "forest_local_linear": Method(CausalForest(local_linear=True)),
+    "bayes": Method(BayesianEffects()),
+    "s_learner": Method(SLearner()),
+    "t_learner": Method(TLearner()),
+    "x_learner": Method(XLearner()),
+    "r_learner": Method(RLearner()),
+    "dr_learner": Method(DRLearner()),
     "constant": Method(ConstantEffect()),
 }
 

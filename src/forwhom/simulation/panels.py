@@ -29,7 +29,7 @@ _IDEAL = {"bias": 0.0, "coverage": 0.95, "test_rejection": 0.05}
 
 
 def styles(summary: pd.DataFrame) -> dict[str, dict[str, Any]]:
-    colours, markers = plotting.PALETTE, "os^Dv"
+    colours, markers = plotting.PALETTE, "os^DvPX"
     return {
         method: {
             "color": colours[n % len(colours)],

@@ -15,6 +15,7 @@ import numpy as np
 from forwhom.arrays import Floats, Integers
 from forwhom.errors import ForwhomError, require_choice, suggest
 from forwhom.expressions import evaluate
+from forwhom.simulation.benchmark_study import benchmark
 from forwhom.simulation.designs import Covariates, Design
 from forwhom.simulation.gong_study import gong
 from forwhom.simulation.study import Study
@@ -23,7 +24,8 @@ from forwhom.simulation.thesis_study import thesis
 _STUDY_KEYS = ("title", "replicates", "seed", "methods", "design")
 _COVARIATE_KEYS = [field.name for field in fields(Covariates)]
 _FORMULA_KEYS = ["effect", "baseline", "assignment"]
-_DESIGN_KEYS = ["name", "n", "noise", "randomized", "split", "parameters"]
+_SWITCHES = ["binary", "randomized", "split"]
+_DESIGN_KEYS = ["name", "n", "noise", *_SWITCHES, "parameters"]
 _DESIGN_KEYS += _COVARIATE_KEYS + _FORMULA_KEYS
 
 
@@ -41,12 +43,14 @@ class _Formula:
 
 
 def find_study(name: str) -> Study:
-    """One of the papers' studies, or the one in a file."""
-    papers: dict[str, Callable[[], Study]] = {"thesis": thesis, "gong": gong}
-    if name in papers:
-        return papers[name]()
+    """A built-in study, or the one in a file."""
+    known: dict[str, Callable[[], Study]] = {"thesis": thesis, "gong": gong, "benchmark": benchmark}
+    if name in known:
+        return known[name]()
     if not Path(name).suffix:
-        raise ForwhomError(f"There is no study {name!r}. Name thesis, gong or a TOML file.")
+        raise ForwhomError(
+            f"There is no study {name!r}. Name thesis, gong, benchmark or a TOML file."
+        )
     return read_study(name)
 
 
@@ -95,11 +99,9 @@ def _designs(table: dict[str, Any], number: int) -> Iterator[Design]:
     for values in product(*map(_as_list, grid.values())):
         point = dict(zip(grid, values, strict=True))
         known = {name: point[name] for name in parameters}
-        options = {
-            k: v for k, v in point.items() if k in (*_FORMULA_KEYS, "noise", "randomized", "split")
-        }
+        options = {k: v for k, v in point.items() if k in (*_FORMULA_KEYS, "noise", *_SWITCHES)}
         for key, value in options.items():
-            if key in ("randomized", "split"):
+            if key in _SWITCHES:
                 require_choice(key, value, (True, False))
             elif isinstance(value, str):
                 formula = _Formula(value, known)

@@ -74,5 +74,7 @@ def _summary_exhibit(summary: pd.DataFrame, labels: list[str]) -> Exhibit:
 def with_error(value: float, error: float) -> str:
     if pd.isna(value) or pd.isna(error):
         return formats.figure(value)
-    precision = max(10 * error, abs(value) / 100, 1e-7)
+    precision = max(10 * error, abs(value) / 100)
+    if precision < 1e-9:  # two methods that differ only by rounding
+        return "0"
     return f"{formats.figure(value, precision)} ({formats.figure(error, precision)})"
