@@ -157,12 +157,11 @@ def _comparisons(result: StudyResult) -> Iterator[Exhibit]:
     table = result.comparisons()
     if len(table) and len(table := table[table["part"] != "sensitivity"]):
         pairs = zip(table["difference"], table["difference_mcse"], strict=True)
-        table = table.assign(shown=[with_error(*pair) for pair in pairs])
-        headings = {
-            name: name.capitalize() for name in ("part", "model", "metric", "first", "second")
-        }
+        design = table["model"].where(table["part"] == "main", table["part"])
+        table = table.assign(design=design, shown=[with_error(*pair) for pair in pairs])
+        headings = {name: name.capitalize() for name in ("design", "metric", "first", "second")}
         headings |= {"shown": "First − second", "p_value": "p, t test", "p_sign": "p, sign test"}
         caption = (
             "On the same replicates, with Monte Carlo errors. comparisons.csv has all designs."
         )
-        yield Exhibit("comparisons", caption, None, None, readable(table, headings), 5)
+        yield Exhibit("comparisons", caption, None, None, readable(table, headings), 4)

@@ -53,8 +53,12 @@ class Method:
         options = (
             self.model.get_params() if hasattr(self.model, "get_params") else _state(self.model)
         )
+        ours = kind.__module__.startswith("forwhom.")
+        if ours:  # so that a study still resumes after a release adds an option
+            defaults = vars(kind())
+            options = {k: v for k, v in options.items() if repr(v) != repr(defaults.get(k))}
         text = re.sub(r" at 0x[0-9a-fA-F]+", "", f"{kind.__name__}({options!r})")
-        if not kind.__module__.startswith("forwhom."):
+        if not ours:
             text += f", code {_code_digest(kind):08x}"
         return text + (", piloted" if self.pilots else "")
 
