@@ -24,7 +24,7 @@ def _timed(run):
 
 @_timed
 def _forwhom(sample, new, seed, threads):
-    trial = fw.Trial.from_arrays(sample.X, sample.y, sample.treatment)
+    trial = sample.trial()
     forest = fw.CausalForest(n_trees=TREES, random_state=seed, n_jobs=threads)
     effects = forest.fit(trial).effects(new)
     return effects["estimate"], effects["se"]

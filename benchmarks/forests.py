@@ -5,6 +5,7 @@ import pandas as pd
 from scipy.special import expit
 
 from benchmarks.contenders import CONTENDERS, missing
+from validation.forest_designs import survival
 from validation.samples import Recipe, accuracy, mixed, mostly_binary, normal
 
 _SHAPES = [
@@ -17,6 +18,7 @@ _SHAPES = [
     (5000, 30, mixed),
     (20_000, 20, normal),
 ]
+_SURVIVAL_SHAPES = [(250, 10), (700, 12), (2000, 30), (8000, 15)]
 _ROWS_PER_REPEAT = 1500  # small shapes are timed up to five times, and their median is taken
 
 
@@ -52,6 +54,14 @@ def run(peers, threads, most_rows, most_rows_python_peers):
             f"forwhom is {np.exp(np.log(ratio).mean()):.1f} times faster than {peer} (geometric "
             f"mean of {ratio.count()} shapes; least {ratio.min():.1f}, most {ratio.max():.1f})"
         )
+
+
+def run_survival(threads):
+    names = ["forwhom"] if missing("grf") else ["forwhom", "grf"]
+    _race(survival("warm up", 1500, 4), names[:1], threads)
+    for n, p in _SURVIVAL_SHAPES:
+        table = _race(survival(f"survival {n} {p}", n, p, covariates=mixed), names, threads)
+        print(f"\nSurvival, {n:,} × {p}\n{table.round(3).to_string()}", flush=True)
 
 
 def _race(recipe, names, threads):

@@ -133,6 +133,26 @@ def test_skewed_rare_and_mistyped_values_give_no_wild_estimate(patients):
     assert rmse(estimate, new["effect"]) < 0.6
 
 
+def test_an_outcome_without_noise_is_recovered(patients):
+    exact = patients.assign(y=patients["age"] + 2 * patients["arm"])
+    np.testing.assert_allclose(fit(make_trial(exact)).predict(), 2, atol=0.02)
+
+
+@pytest.mark.parametrize("design", ["propensity", "cluster"])
+def test_the_average_is_the_patients_and_not_the_likelihoods(design):
+    rng = np.random.default_rng(0)
+    cluster = np.repeat(np.arange(60), [80] * 20 + [10] * 40)
+    large = cluster < 20
+    chance = np.where(large, 0.05, 0.5)
+    arm = cluster % 2 if design == "cluster" else rng.random(2000) < chance
+    y = 2 * large * arm + rng.normal(size=2000)
+    given = {"cluster": cluster, "randomized": True} if design == "cluster" else {design: chance}
+    trial = fw.Trial.from_arrays(rng.normal(size=(2000, 3)), y, arm, **given)
+    average, expected = fit(trial).group_effects().to_frame().iloc[0], fw.average_effect(trial)
+    assert abs(average["estimate"] - expected.estimate) < 0.5 * expected.se
+    assert average["se"] > 0.8 * expected.se
+
+
 def test_a_gap_in_a_modifier_widens_the_interval(model):
     new = make_patients(20, 1)[:2].assign(marker=[0, np.nan])
     known, unknown = model.effects(new)["se"]

@@ -44,7 +44,7 @@ def _chain(weight, seed, cells=(0,), n=40):
     observed = layout.Observed(
         y, arm.astype(np.uint8), coded, np.full(n, weight), np.array(cells), False
     )
-    return Chain(Views.learn(X, np.arange(4)).see(X).columns, observed, seed)
+    return Chain(Views.learn(X, np.arange(4), 4).see(X).columns, observed, seed)
 
 
 @numba.njit

@@ -56,7 +56,7 @@ def test_the_demo_finds_its_modifier_and_says_that_it_is_simulated(command, tmp_
     assert read_results(tmp_path / "demo")["contrasts"][0]["modifiers"] == ["renin"]
     assert "Simulated" in output
     assert "Simulated" in (tmp_path / "demo" / "report.html").read_text()
-    assert "growing the forest" in errors
+    assert "Sampling per-patient effects" in errors
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,8 @@ def test_agrees_with_grf(name):
     """On the first few replicates; `python -m validation.forest_agreement` runs them all."""
     replicates = max(1, COMPARISONS[name].replicates // 3)
     result = compare(name, replicates)
-    # Tuning is itself random, so a few replicates of it need their Monte Carlo error allowed.
-    slack = 3 * name.startswith("tuned")
+    # On these the forests differ by chance, so a few replicates need their Monte Carlo error.
+    slack = 3 * name.startswith(("tuned", "survival", "binary modifier"))
     error = {key: slack * np.nan_to_num(value) for key, value in result.items()}
     assert result["rmse_ratio"] <= 1.05 + error["rmse_ratio_se"]
     assert abs(result["width_ratio"] - 1) <= 0.10 + error["width_ratio_se"]

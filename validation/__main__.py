@@ -8,6 +8,7 @@ from validation import (
     interval_targets,
     power,
     real_covariates,
+    real_trials,
     stochtree_comparison,
     thesis_agreement,
 )
@@ -17,6 +18,7 @@ checks = (
     power,
     thesis_agreement,
     real_covariates,
+    real_trials,
     stochtree_comparison,
     interval_targets,
 )

@@ -17,7 +17,7 @@ HELD_OUT_DESIGNS = ["nonlinear prognosis", "unequal arms and variances"]
 
 def _trial(recipe, replicate):
     sample = recipe.draw(replicate)
-    return sample, sample.trial(randomized=recipe.name != "confounding", better="higher")
+    return sample, sample.trial(randomized="confounding" not in recipe.name, better="higher")
 
 
 def _covers(table, truth):
@@ -28,6 +28,7 @@ def _covers(table, truth):
 def tests_and_intervals(name, replicate):
     sample, trial = _trial(NULLS[name], replicate)
     scores, truth = fw.scores(trial, random_state=replicate), sample.effect[0]
+    seed = {"random_state": replicate}
     subgroups = fw.subgroup_effects(scores)
     importance = fw.variable_importance(scores, permutations=0, random_state=replicate)
     curve = fw.effect_curve(scores, "x1").to_frame()
@@ -36,7 +37,9 @@ def tests_and_intervals(name, replicate):
         "any covariate": bool(importance.modifiers),
         "any interaction": (subgroups.tests["p_adjusted"] < 0.05).any(),
         **{
-            f"covers {target}": _covers(fw.average_effect(scores, target=target).to_frame(), truth)
+            f"covers {target}": _covers(
+                fw.average_effect(trial, target=target, **seed).to_frame(), truth
+            )
             for target in ("all", "treated", "control", "overlap")
         },
         "covers subgroups": _covers(subgroups.to_frame(), truth),

@@ -36,6 +36,15 @@ def _step(X):
     return 2.0 * (X[:, 0] > 0.4137)
 
 
+def survival(name, n, p, **design):
+    usual = {
+        "effect": lambda X: 0.35 * expit(3 * X[:, 1]) - 0.05,
+        "baseline": lambda X: 0.3 + 0.5 * expit(X[:, 0] + X[:, 2]),
+        "censoring": lambda X, treatment: np.full(len(X), 0.5),
+    }
+    return Recipe(name, n, p, **usual | design)
+
+
 _COMPARISONS = [
     Comparison(Recipe("linear", 1000, 10, _linear)),
     Comparison(Recipe("small", 250, 10, _linear), 40),
@@ -82,5 +91,18 @@ _COMPARISONS = [
     Comparison(Recipe("tuned, linear", 600, 8, _linear), 20, {"tune": True}),
     Comparison(Recipe("tuned, constant", 600, 8, constant(1)), 20, {"tune": True}),
     Comparison(Recipe("sharp threshold", 50_000, 3, _step, covariates=uniform), 3),
+    Comparison(survival("survival", 1000, 8)),
+    Comparison(survival("survival, constant effect", 600, 8, effect=constant(0.1)), 30),
+    Comparison(survival("survival at the horizon", 1000, 8, estimand="survival")),
+    Comparison(
+        survival(
+            "survival, confounded and unevenly censored",
+            1000,
+            10,
+            covariates=mixed,
+            propensity=lambda X: expit(0.6 * X[:, 0]),
+            censoring=lambda X, treatment: (0.6 + treatment) * expit(-1.5 * X[:, 0]),
+        )
+    ),
 ]
 COMPARISONS = {comparison.recipe.name: comparison for comparison in _COMPARISONS}

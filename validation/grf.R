@@ -38,6 +38,20 @@ tasks <- list(
     predicted <- predict(forest, estimate.variance = TRUE, num.threads = a$num.threads)
     list(estimate = predicted$predictions, se = sqrt(predicted$variance.estimates))
   },
+  survival = function(a) {
+    X <- matrix(a$X, nrow = length(a$Y), byrow = TRUE)
+    seconds <- system.time({
+      forest <- causal_survival_forest(
+        X, a$Y, a$W, a$D, horizon = a$horizon, seed = a$seed, num.threads = a$num.threads,
+        target = if (a$rmst) "RMST" else "survival.probability", compute.oob.predictions = FALSE
+      )
+      new <- matrix(a$new, ncol = ncol(X), byrow = TRUE)
+      predicted <- predict(forest, new, estimate.variance = TRUE, num.threads = a$num.threads)
+    })[["elapsed"]]
+    list(
+      estimate = predicted$predictions, se = sqrt(predicted$variance.estimates), seconds = seconds
+    )
+  },
   calibration = function(a) list(p_value = test_calibration(fit(a))[2, 4]),
   inference = function(a) {
     forest <- fit(a)

@@ -49,7 +49,14 @@ def run(task, **arrays):
 
 
 def run_on(task, sample, seed, threads=1, **arrays):
-    """Run a task on a simulated sample."""
+    """Run a task on a simulated sample. Its effects are a survival forest's if it has events."""
+    if "event" in (more := getattr(sample, "more", {})):
+        task = "survival"
+        arrays |= {
+            "D": more["event"],
+            "horizon": more["horizon"],
+            "rmst": more["estimand"] == "rmst",
+        }
     return run(
         task,
         X=sample.X,

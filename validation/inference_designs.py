@@ -80,6 +80,33 @@ _NULLS = [
         covariates=_rare_binary,
         baseline=constant(0.06),
     ),
+    _null(
+        "restricted mean, uneven censoring",
+        effect=0.1,
+        covariates=mixed,
+        baseline=lambda X: 0.3 + 0.55 * expit(1.5 * X[:, 0] + X[:, 2]),
+        censoring=lambda X, treatment: (0.6 + 0.9 * treatment) * expit(-1.5 * X[:, 0]),
+    ),
+    _null(
+        "survival at the horizon, confounding",
+        effect=0.1,
+        estimand="survival",
+        baseline=lambda X: 0.2 + 0.6 * expit(X[:, 0] - X[:, 1]),
+        propensity=lambda X: expit(0.5 * X[:, 1]),
+        censoring=lambda X, treatment: expit(X[:, 0]),
+    ),
+    _null(
+        "missing outcomes",
+        baseline=_mild_prognosis,
+        dropout=lambda X, treatment: 0.5 * expit(1.5 * X[:, 0] * (2 * treatment - 1)),
+    ),
+    _null(
+        "strata with unequal allocation",
+        stratified=True,
+        adjusters=2,
+        baseline=lambda X: X[:, 0] + X[:, -1] + X[:, -2] ** 2,
+        propensity=lambda X: np.where(X[:, -1] > 0, 0.7, 0.4),
+    ),
 ]
 NULLS = {recipe.name: recipe for recipe in _NULLS}
 

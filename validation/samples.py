@@ -6,10 +6,13 @@ a recording on the same data under every later NumPy.
 
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import expit
+
+import forwhom as fw
+from forwhom.simulation.designs import censored_times
 
 
 def normal(rng, n, p):
@@ -56,12 +59,17 @@ class Sample:
     effect: np.ndarray
     cluster: np.ndarray | None
     weights: np.ndarray | None
+    more: dict = field(default_factory=dict)  # further keywords of the Trial
 
     def trial(self, **design):
-        import forwhom as fw
-
         return fw.Trial.from_arrays(
-            self.X, self.y, self.treatment, cluster=self.cluster, weights=self.weights, **design
+            self.X,
+            self.y,
+            self.treatment,
+            cluster=self.cluster,
+            weights=self.weights,
+            **self.more,
+            **design,
         )
 
 
@@ -82,6 +90,11 @@ class Recipe:
     cluster_size: int = 0
     randomize_clusters: bool = False
     weighted: bool = False
+    censoring: Callable | None = None  # of X and the arm; the mean is then restricted to time 1
+    estimand: str = "rmst"
+    dropout: Callable | None = None  # likewise
+    stratified: bool = False  # by the propensity's values
+    adjusters: int = 0  # the last columns
 
     def draw(self, replicate, n=None):
         n = n or self.n
@@ -106,7 +119,16 @@ class Recipe:
         if self.missing:
             lost = uniform(rng, n, self.p) < 2 * self.missing * expit(2 * X)
             X = np.where(lost, np.nan, X)
-        return Sample(X, y, treatment, effect, cluster, weights)
+        more = {"strata": self.propensity(X)} if self.stratified else {}
+        if self.censoring:
+            mean = mean if self.estimand == "rmst" else (mean - 1) / np.log(mean)
+            y, failed = censored_times(rng, mean, self.censoring(X, treatment), 1)
+            more |= {"event": failed, "horizon": 1, "estimand": self.estimand}
+        if self.dropout:
+            y = np.where(rng.uniform(size=n) < self.dropout(X, treatment), np.nan, y)
+        if self.adjusters:
+            X, more["adjust"] = np.split(X, [-self.adjusters], axis=1)
+        return Sample(X, y, treatment, effect, cluster, weights, more)
 
     def new_patients(self, replicate, n=2000):
         return self.draw(replicate + 1_000_000, n)

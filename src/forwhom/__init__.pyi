@@ -15,6 +15,7 @@ from .estimators.meta import SLearner as SLearner
 from .estimators.meta import TLearner as TLearner
 from .estimators.meta import XLearner as XLearner
 from .inference.average import average_effect as average_effect
+from .inference.balance import balance as balance
 from .inference.curves import effect_curve as effect_curve
 from .inference.held_out import held_out as held_out
 from .inference.heterogeneity import heterogeneity_test as heterogeneity_test
@@ -23,11 +24,13 @@ from .inference.projection import best_linear_projection as best_linear_projecti
 from .inference.projection import calibration_test as calibration_test
 from .inference.ranking import autoc as autoc
 from .inference.ranking import qini as qini
+from .inference.ratios import risks as risks
 from .inference.rule import treatment_rule as treatment_rule
 from .inference.scores import Scores as Scores
 from .inference.scores import scores as scores
 from .inference.subgroups import effects_by_prediction as effects_by_prediction
 from .inference.subgroups import effects_by_risk as effects_by_risk
 from .inference.subgroups import subgroup_effects as subgroup_effects
+from .inference.survival_curves import survival_curves as survival_curves
 
 __version__: str

@@ -2,6 +2,7 @@
 
 import ast
 import operator
+import re
 from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any
@@ -12,6 +13,7 @@ from scipy.special import expit
 from forwhom.errors import ForwhomError, suggest
 
 _LONGEST = 2000
+_BACKTICKS, _QUOTED = re.compile(r"`([^`]*)`"), "quoted_name"
 _FUNCTIONS: dict[str, Any] = {
     "abs": np.abs,
     "cos": np.cos,
@@ -38,8 +40,8 @@ _COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
     ast.LtE: operator.le,
     ast.Gt: operator.gt,
     ast.GtE: operator.ge,
-    ast.In: np.isin,
-    ast.NotIn: lambda values, options: ~np.isin(values, options),
+    ast.In: lambda values, options: _among(values, options),
+    ast.NotIn: lambda values, options: np.logical_not(_among(values, options)),
 }
 
 
@@ -49,10 +51,24 @@ def evaluate(text: str, variables: Mapping[str, Any]) -> Any:
         if len(text) > _LONGEST:
             raise ValueError(f"it is longer than {_LONGEST} characters")
         with np.errstate(all="ignore"):
-            return _value(ast.parse(text.strip(), mode="eval").body, variables)
+            plain = _BACKTICKS.sub(lambda name: f"{_QUOTED}({name[1]!r})", text.strip())
+            return _value(ast.parse(plain, mode="eval").body, variables)
     except (SyntaxError, TypeError, ValueError, RecursionError, OverflowError) as error:
-        reason = error.msg if isinstance(error, SyntaxError) else str(error).rstrip(".")
+        reason = str(error).rstrip(".")
+        if isinstance(error, SyntaxError):
+            reason = f"{error.msg}. Compare with ==, and put a name with spaces in `backticks`"
         raise ForwhomError(f"Cannot work out {text[:200]!r}: {reason}.") from error
+
+
+def _variable(name: str, variables: Mapping[str, Any]) -> Any:
+    if name not in variables:
+        raise ValueError(f"{name!r} is unknown; text needs quotes. {suggest(name, variables)}")
+    return variables[name]
+
+
+def _among(values: Any, options: Any) -> Any:
+    listed = options if isinstance(options, list) else [options]
+    return reduce(np.logical_or, (values == option for option in listed))
 
 
 def _value(node: ast.expr, variables: Mapping[str, Any]) -> Any:
@@ -62,13 +78,16 @@ def _value(node: ast.expr, variables: Mapping[str, Any]) -> Any:
     def number(child: ast.expr) -> Any:
         return np.asarray(value(child), float)
 
+    def truth(child: ast.expr) -> Any:
+        return np.nan_to_num(number(child)) != 0
+
     match node:
         case ast.Constant(constant) if isinstance(constant, int | float | str):
             return constant
-        case ast.Name(name) if name in variables:
-            return variables[name]
-        case ast.Name(name):
-            raise ValueError(f"{name!r} is unknown; text needs quotes. {suggest(name, variables)}")
+        case ast.Name() | ast.Attribute():
+            return _variable(ast.unparse(node), variables)
+        case ast.Call(ast.Name(call), [ast.Constant(str(name))], []) if call == _QUOTED:
+            return _variable(name, variables)
         case ast.List(items) | ast.Tuple(items):
             return [value(item) for item in items]
         case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
@@ -76,10 +95,10 @@ def _value(node: ast.expr, variables: Mapping[str, Any]) -> Any:
         case ast.UnaryOp(ast.USub(), operand):
             return -number(operand)
         case ast.UnaryOp(ast.Not(), operand):
-            return np.logical_not(number(operand))
+            return np.logical_not(truth(operand))
         case ast.BoolOp(op, operands):
             combine = np.logical_and if isinstance(op, ast.And) else np.logical_or
-            return reduce(combine, map(number, operands))
+            return reduce(combine, map(truth, operands))
         case ast.Compare(left, ops, rights) if all(type(op) in _COMPARISONS for op in ops):
             sides = [value(side) for side in (left, *rights)]
             pairs = zip(ops, sides, sides[1:], strict=False)

@@ -52,12 +52,22 @@ def height_for(rows: int) -> float:
 
 
 def draw_intervals(
-    ax: "Axes | None", table: pd.DataFrame, labels: list[str], x: str, overall: float | None = None
+    ax: "Axes | None",
+    table: pd.DataFrame,
+    labels: list[str],
+    x: str,
+    overall: float | None = None,
+    *,
+    ratios: bool = False,
 ) -> "Axes":
     """A forest plot of a table with `estimate`, `lower` and `upper`, first row on top."""
     ax = styled(ax, x, height=height_for(len(table)))
     rows = np.arange(len(table))
-    ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.axvline(int(ratios), color=GREY, linewidth=0.8)
+    if ratios:
+        ax.set_xscale("log", base=2)
+        ax.xaxis.set_major_formatter("{x:.3g}")
+        ax.update_datalim([(0.5, 0), (2, 0)])
     if overall is not None:
         draw_reference(ax.axvline, overall, "Overall effect")
         legend(ax)

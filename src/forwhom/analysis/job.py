@@ -3,7 +3,7 @@
 import html
 import os
 import warnings
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, get_args
 
@@ -12,6 +12,8 @@ from threadpoolctl import threadpool_limits
 
 import forwhom
 from forwhom import progress, seeds, threads
+from forwhom.data.concerns import allocation_concerns
+from forwhom.data.covariate_audit import covariate_table
 from forwhom.data.trial import Trial, require_trial
 from forwhom.errors import ForwhomWarning, require_choice
 from forwhom.inference.average import Target
@@ -60,13 +62,19 @@ class Analysis(Result):
             "seed": self.seed,
             "outcome": trial.outcome_name,
             "event": trial.event,
+            "follow_up": trial.follow_up and asdict(trial.follow_up),
             "better": trial.better,
             "treatment": trial.treatment_name,
             "covariates": list(trial.covariates),
+            "adjusted_for": list(trial.wide_encoding.names[len(trial.covariates) :]),
+            "strata": list(trial.strata),
+            "where": trial.origin.where,
+            "n_filtered": trial.origin.n_filtered,
             "n_clusters": trial.n_units if trial.clustered else None,
             "n_analyzed": len(trial),
             "n_excluded": trial.n_excluded,
             "arms": analysis_set(trial).to_dict("records"),
+            "audit": covariate_table(trial).reset_index().to_dict("records"),
             "warnings": self.warnings,
             "contrasts": [contrast_numbers(findings) for findings in self.contrasts],
         }
@@ -121,6 +129,7 @@ def analyze(
                 warnings.simplefilter("always", ForwhomWarning)
                 contrasts.append(investigate(pair, target, len(pairs), seed))
             arm = f"{pair.arm_label(1)}: " if len(pairs) > 1 else ""
+            messages += [arm + concern for concern in allocation_concerns(pair)]
             for warning in caught:
                 if issubclass(warning.category, ForwhomWarning):
                     messages.append(f"{arm}{warning.message}")

@@ -20,6 +20,10 @@ app = typer.Typer(
 )
 
 
+_NOT_OF_THE_TRIAL = ("file", "target", "out", "seed", "jobs")
+_LISTS = ("covariates", "adjust", "subgroups", "strata", "categorical", "missing")
+
+
 def _option(kind: str, description: str) -> Any:
     return typer.Option(metavar=kind, help=description)
 
@@ -54,18 +58,34 @@ def demo(out: Out = Path("forwhom-demo"), seed: Seed = None, jobs: Jobs = None) 
 
 @app.command()
 def analyze(
-    file: Annotated[Path, typer.Argument(help="A CSV or other delimited file, a row a patient.")],
-    outcome: Annotated[str, _option("COL", "The outcome: numbers, or two levels.")],
+    file: Annotated[Path, typer.Argument(help="Text, Excel, Parquet, SAS, Stata, SPSS or R.")],
+    outcome: Annotated[str, _option("COL", "Numbers, levels, or the time to an event.")],
     treatment: Annotated[str, _option("COL", "The arm of each patient.")],
     covariates: Annotated[
         list[str] | None,
         _option("A,B,C*", "Baseline columns or globs, with no spaces. Omit to list candidates."),
     ] = None,
+    adjust: Annotated[
+        list[str] | None, _option("A,B", "Baseline columns to adjust for, but not as modifiers.")
+    ] = None,
+    subgroups: Annotated[
+        list[str] | None, _option("A,B", "Covariates whose subgroup analysis was planned.")
+    ] = None,
     control: Annotated[
         str | None, _option("LEVEL", "The control arm, unless it is 0, no, placebo or control.")
     ] = None,
     positive: Annotated[
-        str | None, _option("LEVEL", "The event, for a binary outcome not coded 0/1 or no/yes.")
+        list[str] | None, _option("LEVELS", "What counts as the event, unless 0/1 or no/yes.")
+    ] = None,
+    negative: Annotated[
+        list[str] | None, _option("LEVELS", "What does not, where there are more than two.")
+    ] = None,
+    event: Annotated[str | None, _option("COL", "For a time to an event: 1 is an event.")] = None,
+    censored: Annotated[str | None, _option("COL", "Or this column: 1 is censored.")] = None,
+    horizon: Annotated[float | None, _option("T", "The time up to which to compare.")] = None,
+    estimand: Annotated[
+        Literal["rmst", "survival"] | None,
+        typer.Option(help="Restricted mean survival (the default), or survival at the horizon."),
     ] = None,
     better: Annotated[
         Literal["higher", "lower"] | None,
@@ -74,6 +94,9 @@ def analyze(
     randomized: Annotated[
         bool, typer.Option("--randomized", help="Every patient had the same chance of each arm.")
     ] = False,
+    strata: Annotated[
+        list[str] | None, _option("A,B", "Randomization was within these columns' combinations.")
+    ] = None,
     propensity: Annotated[
         str | None,
         _option("P|COL", "The known chance of treatment. Without it or --randomized, estimated."),
@@ -85,6 +108,12 @@ def analyze(
     cluster: Annotated[str | None, _option("COL", "Groups of patients that are alike.")] = None,
     weights: Annotated[str | None, _option("COL", "Sampling weights.")] = None,
     id: Annotated[str | None, _option("COL", "The patient's identifier, for effects.csv.")] = None,
+    table: Annotated[str | None, _option("NAME", "The sheet or R object in the file.")] = None,
+    join: Annotated[Path | None, _option("FILE", "A second file, matched on --id.")] = None,
+    join_table: Annotated[str | None, _option("NAME", "The sheet or R object in that.")] = None,
+    where: Annotated[
+        str | None, _option("EXPR", "Only some rows, such as \"etype == 2 and site != 'X'\".")
+    ] = None,
     categorical: Annotated[
         list[str] | None, _option("A,B", "Covariates whose numbers are categories.")
     ] = None,
@@ -98,25 +127,14 @@ def analyze(
 ) -> None:
     """Estimate a treatment's effect, test whether it varies, and write a report."""
 
-    def read() -> "forwhom.Trial":
-        return forwhom.Trial(
-            file,
-            outcome=outcome,
-            treatment=treatment,
-            covariates=_split(covariates),
-            control=control,
-            positive=positive,
-            better=better,
-            randomized=randomized,
-            propensity=_number_or_name(propensity),
-            cluster=cluster,
-            weights=weights,
-            id=id,
-            categorical=_split(categorical),
-            missing=_split(missing),
-        )
-
-    _run(read, out, target=target, random_state=seed, n_jobs=jobs)
+    options = {name: value for name, value in locals().items() if name not in _NOT_OF_THE_TRIAL}
+    options |= {name: _split(options[name]) for name in _LISTS}
+    options |= {
+        "propensity": _number_or_name(propensity),
+        "positive": positive or None,
+        "negative": negative or None,
+    }
+    _run(lambda: forwhom.Trial(file, **options), out, target=target, random_state=seed, n_jobs=jobs)
 
 
 @app.command()
@@ -163,6 +181,7 @@ def _run(read: Callable[[], "forwhom.Trial"], out: Path, **options: Any) -> None
 
     require_writable(out, MAIN_FILES)
     trial = read()
+    print(trial, end="\n\n", file=sys.stderr)
     with showing_progress():
         analysis = forwhom.analyze(trial, **options)
         analysis.save(out)

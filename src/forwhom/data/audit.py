@@ -21,7 +21,13 @@ _TOO_MANY_FOR_CHANCE = 15  # units in each arm, for a covariate to separate them
 
 def refuse_unusable(trial: "Trial") -> None:
     _require_patients(trial)
-    counted = trial.y[trial.weights > 0]
+    counted = trial.y[(trial.weights > 0) & ~np.isnan(trial.y)]
+    if trial.follow_up is not None and len(np.unique(counted)) < 2:
+        raise ForwhomError(
+            f"By the horizon {trial.follow_up.horizon:g}, no patient has an event, or none is "
+            "known to be free of one. Check the horizon, and what 1 means in "
+            f"{trial.follow_up.status_name!r}."
+        )
     if counted.min() == counted.max():
         raise ForwhomError(
             f"The outcome {trial.outcome_name!r} is constant: it is {counted[0]:g} for every "
@@ -32,6 +38,9 @@ def refuse_unusable(trial: "Trial") -> None:
     if trial.propensity is not None and len(trial.arms) == 2:
         _require_plausible_propensity(trial, trial.propensity)
     _refuse_leaks(trial)
+    if trial.failed is not None and (copies := _follows_outcome(trial.X, 1.0 * trial.failed)).any():
+        name = trial.covariates[trial.encoding.owner[copies.argmax()]]
+        raise ForwhomError(f"Covariate {name!r} copies the event. Leave it out of the covariates.")
 
 
 def _require_patients(trial: "Trial") -> None:
@@ -76,13 +85,13 @@ def _refuse_leaks(trial: "Trial") -> None:
     sides = [np.flatnonzero(side) for side in (treated, ~treated)]
     first = np.concatenate([side[:_FIRST_ROWS] for side in sides])
     X = trial.X[first]
-    suspects = _follows_outcome(X, trial.y[first]) | _separates(X, treated[first])
-    suspects |= np.ptp(trial.y[first]) == 0
+    suspects = _follows_outcome(X, trial.recorded[first]) | _separates(X, treated[first])
+    suspects |= np.ptp(trial.recorded[first]) == 0
     for column in np.flatnonzero(suspects | np.isnan(X).any(axis=0)):
         values, name = trial.X[:, [column]], trial.encoding.names[trial.encoding.owner[column]]
         observed = ~np.isnan(values[:, 0])
         if observed.sum() >= FEWEST_PATIENTS and _follows_outcome(
-            values[observed], trial.y[observed]
+            values[observed], trial.recorded[observed]
         ):
             raise ForwhomError(
                 f"Covariate {name!r} copies the outcome {trial.outcome_name!r}. "

@@ -1,5 +1,6 @@
 """Read one column's cells as numbers or as labels, however people spell them."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
@@ -48,7 +49,10 @@ def column(frame: pd.DataFrame, name: object, role: str) -> "pd.Series[Any]":
         )
     cells = frame[name]
     if isinstance(cells, pd.DataFrame):
-        raise ForwhomError(f"Several columns are named {name!r}. Rename all but one.")
+        raise ForwhomError(
+            f"Several columns are named {name!r}, in one table or with different values in two "
+            "joined ones. Rename all but one."
+        )
     return cells
 
 
@@ -76,7 +80,8 @@ def expand(patterns: Any, names: Sequence[str], taken: Sequence[str]) -> list[st
 
 def key_of(label: object) -> str:
     """What two spellings of one label have in common: 1, 1.0 and "1" are one; so are Yes, yes."""
-    text = " ".join(label_of(label).casefold().split())
+    text = " ".join(unicodedata.normalize("NFKC", label_of(label)).casefold().split())
+    text = text.removesuffix(".") if text[:-1].replace(" ", "").isalpha() else text
     return text.removesuffix(".0") if text.removesuffix(".0").lstrip("-").isdigit() else text
 
 
@@ -103,6 +108,12 @@ def as_labels(cells: "pd.Series[Any]") -> Labels:
     order = {key: code for code, key in enumerate(sorted(spelling, key=_natural_order))}
     recoded = np.array([order.get(key, -1) for key in keys] + [-1])
     return Labels(recoded[codes], tuple(spelling[key] for key in order))
+
+
+def as_keys(cells: "pd.Series[Any]") -> Any:
+    """Each cell's `key_of`, to compare with another column's; empty where it is missing."""
+    labels = as_labels(cells)
+    return np.array([*map(key_of, labels.levels), ""], object)[labels.codes]
 
 
 def _natural_order(key: str) -> tuple[int, str]:

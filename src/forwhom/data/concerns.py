@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from forwhom.data.encoding import SMALLEST_GROUP
+from forwhom.data.covariate_audit import covariate_concerns
 from forwhom.errors import quote
 
 if TYPE_CHECKING:
@@ -20,7 +20,18 @@ _FEW_EVENTS = 20
 
 
 def concerns(trial: "Trial") -> list[str]:
-    return [line for check in (_size, _exclusions, _outcome, _covariates) for line in check(trial)]
+    checks = (_size, _exclusions, _outcome, allocation_concerns, covariate_concerns)
+    return [*trial.origin.notes, *(line for check in checks for line in check(trial.widened))]
+
+
+def allocation_concerns(trial: "Trial") -> Iterator[str]:
+    if trial.unbalanced:
+        yield (
+            f"The arms differ in {quote(trial.unbalanced)} far more than randomization allows, so "
+            "the propensity is estimated, as in an observational study. If that was measured "
+            "after randomization, leave it out: it biases every effect. If the allocation "
+            "differed by design, give --strata."
+        )
 
 
 def _size(trial: "Trial") -> Iterator[str]:
@@ -34,9 +45,9 @@ def _size(trial: "Trial") -> Iterator[str]:
     if weightless := np.count_nonzero(trial.weights == 0):
         yield f"Patients with a weight of zero get an effect, but inform no result: {weightless:,}."
     # Rows that repeat by chance differ in their arm half of the time.
-    rows = pd.DataFrame(np.column_stack([trial.X, trial.y]))
+    rows = pd.DataFrame(np.column_stack([trial.X, trial.recorded]))
     repeats, whole = rows.duplicated().sum(), rows.assign(arm=trial.arm).duplicated().sum()
-    varied = len(np.unique(trial.y)) > SMALL_TRIAL / 5
+    varied = len(np.unique(trial.recorded)) > SMALL_TRIAL / 5
     if not trial.clustered and varied and whole >= max(0.05 * len(trial), 0.98 * repeats):
         yield (
             f"{whole:,} rows repeat another in every column used. If they are the same patients, "
@@ -48,7 +59,13 @@ def _exclusions(trial: "Trial") -> Iterator[str]:
     lost = np.array(trial.missing_outcomes)
     counts = {"outcome": lost.sum(), "arm": trial.missing_arms}
     if reasons := [f"{count:,} with no {what}" for what, count in counts.items() if count]:
-        yield f"Rows excluded: {' and '.join(reasons)}. The results describe those who remain."
+        scope = (
+            "The average effect is reweighted for who is missing, as far as the covariates predict "
+            "that; the other results describe those who remain."
+            if trial.enrolment is not None
+            else "The results describe those who remain."
+        )
+        yield f"Rows excluded: {' and '.join(reasons)}. {scope}"
     enrolled = lost + np.bincount(trial.arm)
     rate = lost.sum() / enrolled.sum()
     if rate > 0:
@@ -60,6 +77,13 @@ def _exclusions(trial: "Trial") -> Iterator[str]:
 
 
 def _outcome(trial: "Trial") -> Iterator[str]:
+    if trial.follow_up is not None:
+        if np.count_nonzero(trial.y < trial.follow_up.best) < _FEW_EVENTS:
+            yield (
+                f"Fewer than {_FEW_EVENTS} patients have an event by the horizon: intervals are "
+                "rough, and heterogeneity cannot be shown."
+            )
+        return
     name, squares = trial.outcome_name, (trial.y - trial.y.mean()) ** 2
     if trial.binary and min(trial.y.sum(), (1 - trial.y).sum()) < _FEW_EVENTS:
         yield (
@@ -74,16 +98,6 @@ def _outcome(trial: "Trial") -> Iterator[str]:
     if trial.censoring_name:
         yield (
             f"{name!r} looks like a time to an event, with censoring in {trial.censoring_name!r}. "
-            "It is analyzed as a plain number, which is wrong if any patient was censored."
-        )
-
-
-def _covariates(trial: "Trial") -> Iterator[str]:
-    varies = np.fmin.reduce(trial.X, axis=0) < np.fmax.reduce(trial.X, axis=0)
-    missing = np.isnan(trial.X)
-    informative = np.bincount(trial.encoding.owner, varies | (missing != missing[0]).any(axis=0))
-    if constant := [trial.encoding.names[n] for n in np.flatnonzero(informative == 0)]:
-        yield (
-            f"These covariates tell no patients apart, being constant, empty or made of levels "
-            f"with fewer than {SMALLEST_GROUP} patients each: {quote(constant)}."
+            "It is analyzed as a plain number, which is wrong if any patient was censored: add "
+            "--event or --censored, and --horizon."
         )

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -126,6 +126,14 @@ class Encoding:
             levels = self.categories[name].marked if name in self.categories else ()
             named += [f"{name} = {level}" for level in levels] or [name]
         return named
+
+    def of_first(self, count: int) -> Self:
+        """Of the first covariates alone."""
+        if count == len(self.names):
+            return self
+        names = self.names[:count]
+        categories = {name: self.categories[name] for name in names if name in self.categories}
+        return replace(self, names=names, categories=categories)
 
     def columns_of(self, name: str) -> slice:
         if name not in self._positions:

@@ -22,10 +22,11 @@ class MissingCodes:
     @classmethod
     def parse(cls, declared: Any, known: Collection[str]) -> Self:
         """From "CODE" for all columns and "COLUMN=CODE" for one. "COLUMN=" says it has none."""
+        declared = declared.split(",") if isinstance(declared, str) else declared
         pairs = [entry.rpartition("=") for entry in columns.as_list(declared)]
         for name in {name.strip() for name, equals, _ in pairs if equals} - set(known):
             raise ForwhomError(
-                f"--missing names {name!r}, which is not used. {suggest(name, known)}"
+                f"--missing names {name!r}, which is no column. {suggest(name, known)}"
             )
         return cls(
             frozenset(columns.key_of(code) for _, equals, code in pairs if not equals),

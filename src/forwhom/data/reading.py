@@ -1,11 +1,6 @@
-"""Turn whatever the user holds into a pandas frame."""
+"""A pandas frame, from a frame or from a file of any format."""
 
-import csv
-import io
 import os
-import re
-from collections import Counter
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +8,11 @@ import narwhals
 import numpy as np
 import pandas as pd
 
-from forwhom.data.columns import DECIMAL_COMMAS
-from forwhom.errors import ForwhomError
+from forwhom.data import file_formats
+from forwhom.data.text_files import read_text_table
+from forwhom.errors import ForwhomError, quote, suggest
 
 LARGEST_FILE = 2 * 1024**3
-_DELIMITERS = [",", ";", "\t", "|", " "]
-_SAMPLE_LINES = 60
-_DECIMAL_COMMA = re.compile(r"-?(0,\d+|\d+,(\d\d?|\d{4,}))")
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 
 
 def is_table(data: object) -> bool:
@@ -29,10 +21,12 @@ def is_table(data: object) -> bool:
     return isinstance(data, str | os.PathLike) or narwhals.dependencies.is_into_dataframe(data)
 
 
-def as_frame(data: Any) -> pd.DataFrame:
-    """A pandas frame with text for column names, from a pandas or polars frame or a path."""
+def as_frame(data: Any, table: str | None = None, flag: str = "--table") -> pd.DataFrame:
+    """With text for column names. `table` chooses a sheet or an R object within a file."""
     if isinstance(data, str | os.PathLike):
-        frame = read_text_table(Path(data))
+        frame = _read_file(Path(data), table, flag)
+    elif table is not None:
+        raise ForwhomError(f"{flag} chooses a table within a file, but the data are a frame.")
     elif isinstance(data, pd.DataFrame):
         frame = data
     elif is_table(data):
@@ -45,99 +39,38 @@ def as_frame(data: Any) -> pd.DataFrame:
     return frame.set_axis([str(name).strip() for name in frame.columns], axis="columns")
 
 
-def read_text_table(path: Path) -> pd.DataFrame:
-    """Every cell of a delimited file as text, less the empty rows."""
-    import clevercsv
-    import pyarrow
-    import pyarrow.csv
-
-    text = _decode(path)
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise ForwhomError(f"{path.name} has binary content in line {line}. Save the table as CSV.")
-    sample = "".join(islice(io.StringIO(text), _SAMPLE_LINES))
-    dialect = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
-    if dialect is None or not dialect.delimiter:
-        raise ForwhomError(
-            f"{path.name} does not look like a table. Save it as CSV, with a header row."
-        )
+def _read_file(path: Path, table: str | None, flag: str) -> pd.DataFrame:
     try:
-        header, skipped = _find_header(text, dialect.delimiter)
-        positions = [str(position) for position in range(len(header))]
-        table = pyarrow.csv.read_csv(
-            io.BytesIO(text.encode()),
-            pyarrow.csv.ReadOptions(column_names=positions, skip_rows=skipped),
-            pyarrow.csv.ParseOptions(
-                delimiter=dialect.delimiter,
-                newlines_in_values=True,
-                invalid_row_handler=lambda row: (
-                    "error" if row.text.strip(" \t" + dialect.delimiter) else "skip"
-                ),
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pyarrow.string())),
-        )
-    except (pyarrow.ArrowInvalid, csv.Error) as error:
-        raise ForwhomError(
-            f"{path.name} cannot be read as a table with a header and one row per patient. "
-            f"Mend or remove this row: {error}"
-        ) from error
-    frame: pd.DataFrame = table.to_pandas().apply(lambda cells: cells.str.strip())
-    _refuse_swallowed_rows(frame, dialect.delimiter, path)
-    frame = frame.set_axis(header, axis="columns")
-    first_cells = frame.head(_SAMPLE_LINES).to_numpy().ravel()
-    frame.attrs[DECIMAL_COMMAS] = dialect.delimiter != "," and any(
-        map(_DECIMAL_COMMA.fullmatch, first_cells)
-    )
-    return frame[(frame != "").any(axis="columns")]
-
-
-def _decode(path: Path) -> str:
-    import charset_normalizer
-
-    try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise ForwhomError(
-                f"{path.name} is over the limit of {LARGEST_FILE // 1024**3} GB. "
-                "Keep only the columns that the analysis needs."
-            )
-        decoded = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS).best()
+        with path.open("rb") as file:
+            size = file.seek(0, os.SEEK_END)
     except OSError as error:
         raise ForwhomError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    if decoded is None:
-        raise ForwhomError(f"{path.name} is not a text file. Save the table as CSV in UTF-8.")
-    return io.StringIO(str(decoded).removeprefix("\ufeff"), newline=None).read()
+    if size > LARGEST_FILE:
+        raise ForwhomError(
+            f"{path.name} is over the limit of {LARGEST_FILE // 1024**3} GB. "
+            "Keep only the columns that the analysis needs."
+        )
+    reader = file_formats.READERS.get(path.suffix.lower())
+    try:
+        tables = {path.stem: read_text_table(path)} if reader is None else reader(path)
+        frame = tables[_choose(list(tables), table, path, flag)]
+        return frame() if callable(frame) else frame
+    except (ForwhomError, MemoryError):
+        raise
+    except Exception as error:  # each library has errors of its own for a damaged file
+        raise ForwhomError(
+            f"{path.name} cannot be read as a {path.suffix} file: it is damaged, cut short or of "
+            f"another format. Export it again. ({str(error)[:200] or type(error).__name__})"
+        ) from error
 
 
-def _refuse_swallowed_rows(frame: pd.DataFrame, delimiter: str, path: Path) -> None:
-    """A stray quotation mark makes one cell of all the rows up to the next."""
-    for _, cells in frame.items():
-        for row, cell in cells[cells.str.contains("\n", regex=False)].items():
-            if cell.partition("\n")[2].count(delimiter) >= frame.shape[1] - 1:
-                raise ForwhomError(
-                    f"In {path.name}, a quotation mark in data row {int(str(row)) + 1} is not "
-                    "closed, and swallows the rows after it. Remove it."
-                )
-
-
-def _find_header(text: str, delimiter: str) -> tuple[list[str], int]:
-    """The header, and the number of lines up to its end. Titles and notes above it are passed."""
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter)
-    rows = [(row, reader.line_num) for row in islice(reader, _SAMPLE_LINES)]
-    filled = [sum(bool(cell.strip()) for cell in row) for row, _ in rows]
-    widths = Counter(len(row) for (row, _), count in zip(rows, filled, strict=True) if count)
-    width = max(widths, key=lambda candidate: (widths[candidate], candidate), default=0)
-    for (row, line), count in zip(rows, filled, strict=True):
-        if count > max(filled) / 2 and len(row) >= width - 1:
-            return _complete(row, [r for r, end in rows if end > line and len(r) == width]), line
-    raise csv.Error("no row looks like a header")
-
-
-def _complete(header: list[str], rows: list[list[str]]) -> list[str]:
-    """A header is one short where rows end in a separator, or begin with R's row names."""
-    if not rows or len(header) >= len(rows[0]):
-        return header
-    if not any(row[-1].strip() for row in rows):
-        return [*header, ""]
-    if len({row[0] for row in rows}) == len(rows):
-        return ["", *header]
-    raise csv.Error("the header has one name fewer than the rows have cells")
+def _choose(names: list[str], table: str | None, path: Path, flag: str) -> str:
+    if not names:
+        raise ForwhomError(f"{path.name} holds no table. Save the patients as a data frame.")
+    if table is None and len(names) > 1:
+        raise ForwhomError(
+            f"{path.name} holds {len(names)} tables: {quote(names, 40)}. Choose one with {flag}."
+        )
+    if table is not None and table not in names:
+        raise ForwhomError(f"{path.name} has no table {table!r}. {suggest(table, names)}")
+    return names[0] if table is None else table

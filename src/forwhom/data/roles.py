@@ -16,6 +16,7 @@ MOST_ARMS = 20
 
 _MOST_LEVELS = 8  # of an outcome that may be meant as a category
 _NO_AND_YES = [{"no", "yes"}, {"n", "y"}, {"false", "true"}, {"f", "t"}]
+_NUMBERING = re.compile(r"^\d[_ .-]*")  # as in 0_no and 1_yes
 _CONTROL = re.compile(r"(\d[_ .-]*)?(placebo|control|untreated)( group| arm)?")
 
 
@@ -68,34 +69,60 @@ def _plain_control(labels: Labels) -> int | None:
     return 0 if keys[0] == "0" and all(key.isdigit() for key in keys) else None
 
 
-def read_outcome(cells: "pd.Series[Any]", positive: object) -> Outcome:
-    events = columns.as_list(positive)
-    values = None if events else columns.as_numbers(cells, required=_has_many_values(cells))
-    if values is not None:
-        absent = np.isnan(values)
-        if ((values == 0) | (values == 1) | absent).all():
-            return Outcome(values, "1")
-        if not ((values == 1) | (values == 2) | absent).all() or not (values == 1).any():
-            return Outcome(values, None)
+def read_outcome(
+    cells: "pd.Series[Any]", positive: object, negative: object, role: str = "outcome"
+) -> Outcome:
+    if positive is None and negative is None:
+        values = columns.as_numbers(cells, required=_has_many_values(cells))
+        if values is not None:
+            absent = np.isnan(values)
+            if ((values == 0) | (values == 1) | absent).all():
+                return Outcome(values, "1")
+            if not ((values == 1) | (values == 2) | absent).all() or not (values == 1).any():
+                return Outcome(values, None)
     labels = columns.as_labels(cells)
-    described = f"The outcome {cells.name!r} has the levels {quote(labels.levels)}"
     if len(labels.levels) < 2:
         raise ForwhomError(
-            f"The outcome {cells.name!r} is constant: it has only {quote(labels.levels)}, and "
+            f"The {role} {cells.name!r} is constant: it has only {quote(labels.levels)}, and "
             "empty cells count as missing. Write out both levels, or name a column that varies."
         )
-    if len(labels.levels) > 2 or len(events) > 1:
-        raise ForwhomError(
-            f"{described}, but must be a number or have two levels, one of them the event. "
-            "Recode it; or, if a level means missing, say so with --missing."
-        )
+    events = _events(labels, positive, negative, f"The {role} {cells.name!r}")
+    values = np.where(labels.codes < 0, np.nan, np.isin(labels.codes, events))
+    return Outcome(values, " or ".join(labels.levels[code] for code in events))
+
+
+def _events(labels: Labels, positive: object, negative: object, subject: str) -> list[int]:
+    """The codes that count as the event."""
+    described = f"{subject} has the levels {quote(labels.levels, 12)}"
+    events, others = (_declared(labels, given, described) for given in (positive, negative))
+    rest = set(range(len(labels.levels))) - events - others
     keys = [columns.key_of(level) for level in labels.levels]
-    plain = set(keys) in _NO_AND_YES or keys == ["0", "1"]
-    event = labels.find(events[0]) if events else 1 if plain else None
-    if event is None:
-        unmatched = f", and no {events[0]!r}" if events else ""
-        raise ForwhomError(f"{described}{unmatched}. Name the event with --positive.")
-    return Outcome(np.where(labels.codes < 0, np.nan, labels.codes == event), labels.levels[event])
+    if both := events & others:
+        raise ForwhomError(f"{labels.levels[min(both)]!r} is both --positive and --negative.")
+    if len(keys) > 2 and rest:
+        raise ForwhomError(
+            f"{described}, and {quote(labels.levels[code] for code in sorted(rest))} is not "
+            "declared. Name each level with --positive, --negative or --missing."
+        )
+    if events or others:
+        return sorted(events or rest)
+    if set(keys) in _NO_AND_YES or keys == ["0", "1"]:
+        return [1]
+    if {_NUMBERING.sub("", key) for key in keys} in _NO_AND_YES:
+        return [int(_NUMBERING.sub("", keys[1]) > _NUMBERING.sub("", keys[0]))]
+    raise ForwhomError(f"{described}. Name the event with --positive.")
+
+
+def _declared(labels: Labels, given: object, described: str) -> set[int]:
+    codes = set()
+    for entry in columns.as_list(given):
+        for level in [entry] if labels.find(entry) is not None else entry.split(","):
+            if (code := labels.find(level)) is None:
+                raise ForwhomError(
+                    f"{described}, and no {level!r}. Check --positive and --negative."
+                )
+            codes.add(code)
+    return codes
 
 
 def _has_many_values(cells: "pd.Series[Any]") -> bool:
@@ -130,18 +157,3 @@ def read_propensity(cells: "pd.Series[Any]") -> Floats:
             f"{count:,} patients. It is each patient's chance of getting the treatment."
         )
     return propensity
-
-
-def read_identifiers(cells: "pd.Series[Any]", *, clustered: bool) -> "pd.Index[Any]":
-    identifiers: pd.Index[Any] = pd.Index(cells)
-    if absent := np.count_nonzero(identifiers.isna() | (identifiers == "")):
-        raise ForwhomError(
-            f"The identifier {cells.name!r} is empty in {absent:,} rows. Fill it in."
-        )
-    if identifiers.has_duplicates and not clustered:
-        raise ForwhomError(
-            f"The identifier {cells.name!r} repeats in {identifiers.duplicated().sum():,} rows, "
-            f"which are then not independent. Keep one row per patient, or add "
-            f"--cluster {cells.name}."
-        )
-    return identifiers

@@ -1,42 +1,67 @@
 """The one place where input is checked and encoded."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from forwhom.arrays import Floats, Integers
-from forwhom.data import audit, columns, roles, sources
-from forwhom.data.assembly import Options, assemble
+from forwhom.arrays import Flags, Floats, Integers
+from forwhom.data import allocation, audit, columns, roles, sources
+from forwhom.data.assembly import Enrolment, Options, assemble
 from forwhom.data.concerns import concerns
 from forwhom.data.encoding import Encoding
+from forwhom.data.follow_up import Estimand
+from forwhom.data.labelling import Labelled
 from forwhom.errors import ForwhomError, quote, require_between
 
 Direction = Literal["higher", "lower"]
 
-_ROW_ARRAYS = ("X", "y", "arm", "weights", "unit", "propensity", "index")
+Names = Sequence[str] | str | None
+
+_ROLES = ("outcome", "treatment", "event", "censored", "cluster", "id", "weights", "propensity")
+_OF_OUTCOME = ("y", "time", "failed")
+_ROW_ARRAYS = (
+    "X",
+    "adjusters",
+    *_OF_OUTCOME,
+    "arm",
+    "weights",
+    "unit",
+    "stratum",
+    "propensity",
+    "index",
+)
 
 
-class Trial:
+class Trial(Labelled):
     """A study's patients, checked and encoded. It cannot be changed once made.
 
     Rows without an outcome or an arm are excluded and counted. Missing covariates are kept.
 
     Args:
-        data: A pandas or polars frame, or the path of a CSV or other delimited text file.
-        outcome: The column of the outcome: numbers, or two levels.
+        data: A pandas or polars frame, or the path of a text, Excel, Parquet, SAS, Stata, SPSS or
+            R file.
+        outcome: The column of the outcome: numbers, levels, or the time to an event.
         treatment: The column of the arms.
-        covariates: Baseline columns, as names or globs.
+        covariates: Baseline columns that may modify the effect, as names or globs.
+        adjust: Baseline columns for precision and confounding, but not as modifiers.
+        subgroups: The covariates whose subgroup analysis was planned.
         control: The control arm, unless that is plain (0/1, no/yes, placebo, control).
-        positive: The level that is the event, for a binary outcome not coded 0/1 or no/yes.
+        positive, negative: The levels that are and are not the event, unless coded 0/1 or no/yes.
         better: Whether a "higher" or a "lower" outcome helps the patient.
+        event, censored: For a time to an event, one of these columns; 1 means what its name says.
+        horizon: The time up to which the arms are compared.
+        estimand: "rmst", the restricted mean survival time (the default), or "survival" there.
         randomized: Take the arms' observed shares as every patient's chance of treatment.
-        propensity: That chance, as a number or a column. With neither, it is estimated.
+        strata: Take them within each combination of these columns.
+        propensity: That chance, as a number or a column. With none of the three, it is estimated.
         cluster: The column of groups whose patients are not independent.
         weights: The column of sampling weights.
         id: The column that identifies patients; it becomes the index of their effects.
+        table: The sheet or R object within the file.
+        join, join_table: A second frame or file, matched on `id`, and the table within it.
+        where: A condition on the rows, such as "etype == 2 and site != 'X'".
         categorical: Covariates whose numbers are categories.
         missing: Codes that mean missing, such as -99; "ldl=999" for one column.
 
@@ -45,23 +70,29 @@ class Trial:
     """
 
     X: Floats
-    y: Floats
+    adjusters: Floats | None
+    y: Floats  # NaN where a time to an event was censored before the horizon
+    time: Floats | None
+    failed: Flags | None  # the event was seen
     arm: Integers  # into `arms`
-    arms: tuple[str, ...]  # the control first
     weights: Floats  # with mean 1
     unit: Integers  # each row's cluster, or the row itself, numbered from 0
+    stratum: Integers | None
     propensity: Floats | None  # None if it must be estimated
     index: "pd.Index[Any]"
-    path: Path | None  # the file that it was read from
+    origin: sources.Origin
     encoding: Encoding
-    outcome_name: str
-    treatment_name: str
+    wide_encoding: Encoding  # of the covariates and then the adjusters
+    strata: tuple[str, ...]
+    subgroups: tuple[str, ...]
     cluster_name: str | None
     weights_name: str | None
     censoring_name: str | None  # a column of the source that suggests a censored outcome
-    event: str | None  # what a binary outcome's 1 stands for
     better: Direction | None
     randomized: bool
+    stated_propensity: bool
+    unbalanced: tuple[str, ...]  # the covariates that belie a declared randomization
+    enrolment: Enrolment | None  # if some have no outcome
     missing_outcomes: tuple[int, ...]  # rows excluded, by arm
     missing_arms: int
     cache: dict[Any, Any]  # what is computed once per trial
@@ -72,25 +103,33 @@ class Trial:
         *,
         outcome: str,
         treatment: str,
-        covariates: Sequence[str] | str | None = None,
+        covariates: Names = None,
+        adjust: Names = None,
+        subgroups: Names = None,
         control: object = None,
         positive: object = None,
+        negative: object = None,
         better: Direction | None = None,
+        event: str | None = None,
+        censored: str | None = None,
+        horizon: float | None = None,
+        estimand: Estimand | None = None,
         randomized: bool = False,
+        strata: Names = None,
         propensity: float | str | None = None,
         cluster: str | None = None,
         weights: str | None = None,
         id: str | None = None,
-        categorical: Sequence[str] | str | None = None,
+        table: str | None = None,
+        join: Any = None,
+        join_table: str | None = None,
+        where: str | None = None,
+        categorical: Names = None,
         missing: Any = None,
     ) -> None:
-        given = {"outcome": outcome, "treatment": treatment, "cluster": cluster, "id": id}
-        source = sources.from_table(
-            data, covariates, given | {"weights": weights, "propensity": propensity}
-        )
-        options = Options(control, positive, better, randomized, propensity, categorical, missing)
-        self._freeze(**assemble(source, options))
-        audit.refuse_unusable(self)
+        given = locals()
+        loaded = sources.load(data, table, join, join_table, id, where, missing)
+        self._build(sources.from_table(*loaded, *_columns_in(given)), given)
 
     @classmethod
     def from_arrays(
@@ -100,27 +139,45 @@ class Trial:
         treatment: Any,
         *,
         covariates: Sequence[str] | None = None,
+        adjust: Any = None,
+        subgroups: Names = None,
         control: object = None,
         positive: object = None,
+        negative: object = None,
         better: Direction | None = None,
+        event: Any = None,
+        censored: Any = None,
+        horizon: float | None = None,
+        estimand: Estimand | None = None,
         randomized: bool = False,
+        strata: Any = None,
         propensity: Any = None,
         cluster: Any = None,
         weights: Any = None,
         id: Any = None,
-        categorical: Sequence[str] | str | None = None,
+        categorical: Names = None,
         missing: Any = None,
     ) -> Self:
         """A trial from arrays, matched by position. `covariates` names the columns of X."""
-        given = {"outcome": y, "treatment": treatment, "cluster": cluster, "id": id}
-        source = sources.from_arrays(
-            X, covariates, given | {"weights": weights, "propensity": propensity}
-        )
-        options = Options(control, positive, better, randomized, propensity, categorical, missing)
+        given = locals() | {"outcome": y}
         trial = cls.__new__(cls)
-        trial._freeze(**assemble(source, options))
-        audit.refuse_unusable(trial)
+        trial._build(sources.from_arrays(X, missing, *_columns_in(given)), given)
         return trial
+
+    def _build(self, source: sources.Source, given: dict[str, Any]) -> None:
+        self._freeze(**assemble(source, Options(*map(given.get, Options._fields))))  # type: ignore[arg-type]
+        self._audit()
+
+    def _audit(self) -> None:
+        wide = self.widened
+        audit.refuse_unusable(wide)
+        if self.propensity is not None and not self.stated_propensity:
+            flags = allocation.unbalanced(
+                wide.X, self.arm, self.propensity, self.weights, self.unit
+            )
+            names = tuple(wide.covariates[owner] for owner in np.unique(wide.encoding.owner[flags]))
+            if names:
+                vars(self).update(propensity=None, randomized=False, unbalanced=names)
 
     def _freeze(self, **fields: Any) -> None:
         if fields["cluster_name"] is None:
@@ -130,15 +187,14 @@ class Trial:
         if fields["weights"].any():
             fields["weights"] = fields["weights"] / fields["weights"].mean()
             if fields["randomized"] and fields["propensity"] is None and len(fields["arms"]) == 2:
-                # Weighted, as every mean is: weights may differ by arm, as for dropout.
-                share = np.mean(fields["weights"] * fields["arm"])
-                fields["propensity"] = np.full(len(fields["y"]), share)
+                design = (fields[name] for name in ("arm", "weights", "stratum", "unit"))
+                fields["propensity"] = allocation.shares_treated(*design)
         for values in fields.values():
             if isinstance(values, np.ndarray):
                 values.flags.writeable = False
         vars(self).update(fields, cache={})
 
-    def _derive(self, rows: Any, **changes: Any) -> Self:
+    def _derive(self, rows: Any = slice(None), **changes: Any) -> Self:
         fields = vars(self) | changes
         for name in _ROW_ARRAYS:
             fields[name] = None if fields[name] is None else fields[name][rows]
@@ -163,8 +219,9 @@ class Trial:
                 arms=(self.arms[0], self.arms[code]),
                 missing_outcomes=(self.missing_outcomes[0], self.missing_outcomes[code]),
                 missing_arms=0,
+                enrolment=self.enrolment and self.enrolment.of_contrast(code),
             )
-            audit.refuse_unusable(pair)
+            pair._audit()
             self.cache[code] = pair
         contrasted: Self = self.cache[code]
         return contrasted
@@ -177,19 +234,21 @@ class Trial:
             raise ForwhomError(
                 f"A subset is True or False for each patient, or positions: {error}."
             ) from error
-        part = self._derive(positions, missing_outcomes=(0,) * len(self.arms), missing_arms=0)
+        part = self._derive(
+            positions, missing_outcomes=(0,) * len(self.arms), missing_arms=0, enrolment=None
+        )
         audit.refuse_unusable(part)
         return part
 
     def assuming_propensity(self, chance: float) -> Self:
         """The same patients with this propensity, right or wrong, as a simulation may want."""
         require_between("The propensity", chance, 0, 1)
-        return self._derive(slice(None), propensity=np.full(len(self), chance))
+        return self._derive(propensity=np.full(len(self), chance), stated_propensity=True)
 
     def redrawn(self, X: Floats, y: Floats, treatment: Integers) -> Self:
         """This design with other patients, whose numbers a simulation made and need no parsing."""
         event = "1" if ((y == 0) | (y == 1)).all() else None
-        drawn = self._derive(slice(None), X=X, y=y, arm=treatment, propensity=None, event=event)
+        drawn = self._derive(X=X, y=y, arm=treatment, propensity=None, event=event)
         audit.refuse_unusable(drawn)
         return drawn
 
@@ -198,21 +257,40 @@ class Trial:
         values = {name: self.encoding.decode(self.X, name) for name in self.covariates}
         return pd.DataFrame(values, index=self.index)
 
-    @property
-    def effect_label(self) -> str:
-        """What an effect is, for an axis or a heading."""
-        measure = f"the risk of {self.event_label}" if self.binary else self.outcome_name
-        return f"Effect on {measure} ({self.arm_label(1)} minus {self.arm_label(0)})"
+    def completed(self, y: Floats) -> Self:
+        """With these stand-ins for censored outcomes. What is computed on either serves both."""
+        derived = self._derive(y=y)
+        vars(derived)["cache"] = self.cache
+        return derived
+
+    def reweighted(self, factors: Floats) -> Self:
+        propensity = self.propensity if self.stated_propensity else None
+        name = self.weights_name or "inverse chance of having an outcome"
+        return self._derive(
+            weights=self.weights * factors, weights_name=name, propensity=propensity, enrolment=None
+        )
 
     @property
-    def event_label(self) -> str:
-        return self.outcome_name if self.event == "1" else f"{self.outcome_name} = {self.event}"
+    def widened(self) -> Self:
+        """With the adjusters as further covariates."""
+        if self.adjusters is None:
+            return self
+        X = np.hstack([self.X, self.adjusters])
+        return self._derive(X=X, encoding=self.wide_encoding, adjusters=None)
 
-    def arm_label(self, code: int) -> str:
-        """An arm's level, with the column's name if the level says little by itself."""
-        level = self.arms[code]
-        terse = len(level) < 4 or level.lower() in ("true", "false")
-        return f"{self.treatment_name} = {level}" if terse else level
+    @property
+    def retention(self) -> Self:
+        """All who were enrolled, with having an outcome as their outcome."""
+        assert self.enrolment is not None
+        X, arm, observed, encoding = self.enrolment
+        blank = dict.fromkeys((*_ROW_ARRAYS, "cluster_name", "follow_up", "enrolment"))
+        rows = {"X": X, "arm": arm, "y": observed.astype(float), "weights": np.ones(len(X))}
+        return self._derive(**blank | rows, encoding=encoding, event="1")
+
+    @property
+    def recorded(self) -> Floats:
+        """The outcome column as it was given."""
+        return self.y if self.time is None else self.time
 
     @property
     def covariates(self) -> tuple[str, ...]:
@@ -223,10 +301,6 @@ class Trial:
         """1 for treated and 0 for control."""
         require_two_arms(self)
         return self.arm.astype(float)
-
-    @property
-    def binary(self) -> bool:
-        return self.event is not None
 
     @property
     def known_allocation(self) -> bool:
@@ -271,12 +345,17 @@ class Trial:
     def __repr__(self) -> str:
         sizes = zip(self.arms, np.bincount(self.arm), strict=True)
         lines = [
-            f"Trial of {len(self):,} patients, outcome {self.outcome_name!r}",
+            f"Trial of {len(self):,} patients, outcome {self.measure!r}",
             "Arms, control first: " + ", ".join(f"{arm} ({size:,})" for arm, size in sizes),
             f"Covariates: {quote(self.covariates, 12)}",
             f"Propensity: {'known' if self.known_allocation else 'estimated'}",
         ]
         return "\n".join(lines + self.warnings)
+
+
+def _columns_in(given: dict[str, Any]) -> tuple[sources.Baseline, dict[str, Any]]:
+    baseline = sources.Baseline(*map(given.get, sources.Baseline._fields))
+    return baseline, {role: given[role] for role in _ROLES}
 
 
 def require_trial(trial: object) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 from forwhom.arrays import Floats
 from forwhom.data.trial import Trial, require_two_arms
 from forwhom.errors import ForwhomError, require_between, suggest
+from forwhom.estimators.censoring import completed
 from forwhom.results import critical_value
 
 _COLUMNS = pd.Index(["estimate", "se", "lower", "upper"])
@@ -45,7 +46,7 @@ class Estimator(ABC):
         if arrays:
             raise ForwhomError("fit takes a Trial alone: it holds the outcome and the arms.")
         vars(self).pop("_trial", None)  # a fit that fails leaves no half of an earlier one
-        self._fit(trial)
+        self._fit(completed(trial))
         self._trial = trial
         return self
 
@@ -57,15 +58,14 @@ class Estimator(ABC):
         require_between("level", level, 0, 1)
         X, index = self._patients(new)
         table = self._table(X, level)
-        if self.trial_.binary:
-            table[:, [0, 2, 3]] = table[:, [0, 2, 3]].clip(-1, 1)
+        table[:, [0, 2, 3]] = self._bounded(table[:, [0, 2, 3]])
         self._note_if_own(X, table[:, 0])
         return pd.DataFrame(table, index, _COLUMNS.copy(), copy=False)
 
     def predict(self, new: Any = None) -> Floats:
         """The estimates of `effects` alone."""
         X, _ = self._patients(new)
-        estimate = self._estimate(X).clip(-1, 1) if self.trial_.binary else self._estimate(X)
+        estimate = self._bounded(self._estimate(X))
         self._note_if_own(X, estimate)
         return estimate
 
@@ -84,6 +84,10 @@ class Estimator(ABC):
             raise ForwhomError(f"There is no option {name!r}. {suggest(name, known)}")
         vars(self).update(options)
         return self
+
+    def _bounded(self, effects: Floats) -> Floats:
+        low, high = self.trial_.bounds
+        return effects.clip(low - high, high - low)
 
     def _patients(self, new: Any) -> tuple[Floats | None, "pd.Index[Any]"]:
         if new is None or new is self.trial_:

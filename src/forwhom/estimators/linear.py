@@ -68,10 +68,10 @@ class LinearInteraction(Estimator):
         terms = self._terms.expand(trial.X)
         # Half of the terms that vary is a floor on their rank, short of many copies.
         _require_patients(int(terms.any(axis=0).sum()) // 2, trial)
-        design = np.hstack([terms, terms * trial.treatment[:, None]])
+        design = np.hstack([terms, _adjustment(trial), terms * trial.treatment[:, None]])
         kept = independent_columns(design[trial.weights > 0] if trial.weighted else design)
-        distinct, self._modifying = np.split(kept, 2)
-        _require_patients(int(distinct.sum()), trial)
+        distinct, self._modifying = kept[: terms.shape[1]], kept[-terms.shape[1] :]
+        _require_patients(int(kept[: -terms.shape[1]].sum()), trial)
         if not self._modifying[0]:
             raise ForwhomError(
                 f"The covariates together give away the arm {trial.treatment_name!r}. "
@@ -109,6 +109,16 @@ class TwoStep(LinearInteraction):
 
     def _classical_covariance(self, fit: LeastSquares, trial: Trial) -> Floats:
         return fit.covariance_by_group(trial.arm)
+
+
+def _adjustment(trial: Trial) -> Floats:
+    """The adjusters' terms, which enter the baseline alone."""
+    if trial.adjusters is None:
+        return np.empty((len(trial), 0))
+    wide = trial.widened
+    terms = Terms.learn(wide.X, wide.encoding)
+    adjusting = [name is not None and name not in trial.covariates for name in terms.covariates]
+    return terms.expand(wide.X)[:, adjusting]
 
 
 def _require_patients(terms: int, trial: Trial) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from forwhom import folds, seeds, threads
 from forwhom.arrays import Flags, Floats
 from forwhom.data.trial import Trial
-from forwhom.errors import require_count
+from forwhom.errors import ForwhomError, quote, require_count
 from forwhom.estimators.base import Estimator
 from forwhom.estimators.overlap import PROPENSITY_BOUND, warn_of_poor_overlap
 from forwhom.estimators.regressors import Predictor, Rows, fit_regressor, require_regressor
@@ -46,6 +46,12 @@ class MetaLearner(Estimator):
     n_jobs: int | None = None
 
     def _fit(self, trial: Trial) -> None:
+        if trial.adjusters is not None:
+            raise ForwhomError(
+                f"{type(self).__name__} does not support adjustment-only covariates or strata: "
+                f"{quote(trial.wide_encoding.names[len(trial.covariates) :])}. "
+                "Name them as covariates."
+            )
         require_regressor("model", self.model)
         require_regressor("effect_model", self.effect_model)
         require_regressor("propensity_model", self.propensity_model, or_classifier=True)

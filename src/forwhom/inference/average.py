@@ -12,7 +12,8 @@ from forwhom.data.audit import FEWEST_PER_ARM
 from forwhom.data.trial import Trial
 from forwhom.errors import ForwhomError, require_choice
 from forwhom.estimators.overlap import warn_of_poor_overlap
-from forwhom.inference.scores import Scores, per_patient, scores
+from forwhom.inference.dropout import scores_of_all_enrolled
+from forwhom.inference.scores import Scores, per_patient
 from forwhom.least_squares import Errors, LeastSquares
 from forwhom.results import Interval, Result
 
@@ -54,6 +55,8 @@ def average_effect(
 ) -> AverageEffect:
     """The mean of treated minus control, doubly robust, with a 95% interval.
 
+    If some patients have no outcome, the others are reweighted to stand for all who were enrolled.
+
     Args:
         target: Average over "all" patients, the "treated", the "control" patients, or the
             "overlap" population, which weights each by how likely both arms were for them.
@@ -63,7 +66,7 @@ def average_effect(
         >>> fw.average_effect(trial).estimate
     """
     require_choice("target", target, get_args(Target))
-    scored = scores(trial, random_state=random_state)
+    scored = scores_of_all_enrolled(trial, random_state)
     trial = scored.trial
     rows = np.ones(len(trial), bool) if subset is None else _subset(trial, subset)
     if trial.propensity is None:

@@ -1,10 +1,10 @@
 """Every inference on one contrast, run in order."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import pandas as pd
 
@@ -23,6 +23,7 @@ from forwhom.inference.average import (
     average_effect,
     unadjusted_effect,
 )
+from forwhom.inference.balance import Balance, balance
 from forwhom.inference.curves import EffectCurve, effect_curve, has_curve
 from forwhom.inference.held_out import held_out
 from forwhom.inference.heterogeneity import HeterogeneityTest, heterogeneity_test
@@ -34,6 +35,7 @@ from forwhom.inference.projection import (
     calibration_test,
 )
 from forwhom.inference.ranking import Ranking, autoc, qini
+from forwhom.inference.ratios import Risks, risks
 from forwhom.inference.rule import TreatmentRule, treatment_rule
 from forwhom.inference.scores import scores
 from forwhom.inference.subgroups import (
@@ -43,6 +45,7 @@ from forwhom.inference.subgroups import (
     effects_by_risk,
     subgroup_effects,
 )
+from forwhom.inference.survival_curves import SurvivalCurves, survival_curves
 
 _MOST_COVARIATES_PROJECTED = 30
 _MOST_CURVES = 6
@@ -67,12 +70,18 @@ class Validation:
 class Findings:
     """A part is None where the trial cannot support it; a warning then says why."""
 
+    RISK_GROUPS: ClassVar[int] = 4
+
     trial: Trial
     average_effect: AverageEffect
     other_averages: list[AverageEffect]
     heterogeneity: HeterogeneityTest
     n_contrasts: int
+    balance: Balance
+    risks: Risks | None
+    survival: SurvivalCurves | None
     by_risk: QuantileEffects
+    planned: SubgroupEffects | None
     subgroups: SubgroupEffects
     importance: VariableImportance
     projection: Projection | None
@@ -87,6 +96,11 @@ class Findings:
     def p_heterogeneity(self) -> float:
         """The global test's p-value, with Bonferroni's adjustment across the contrasts."""
         return min(1.0, self.heterogeneity.p_value * self.n_contrasts)
+
+    @property
+    def p_average(self) -> float:
+        """The average effect's, likewise."""
+        return min(1.0, self.average_effect.p_value * self.n_contrasts)
 
     @property
     def heterogeneous(self) -> bool:
@@ -106,15 +120,21 @@ def investigate(trial: Trial, target: Target, n_contrasts: int, seed: int) -> Fi
 
     stage("Cross-fitting the scores")
     scored = scores(trial, random_state=seed)
-    average = average_effect(scored, target=target)
+    average = average_effect(trial, target=target, random_state=seed)
     others = [unadjusted_effect(scored)]
     with warnings.catch_warnings(action="ignore", category=ForwhomWarning):
         targets: list[Target] = [other for other in POPULATIONS if other != target]
-        others += [average_effect(scored, target=other) for other in targets]
+        others += [average_effect(trial, target=other, random_state=seed) for other in targets]
 
     stage("Testing for heterogeneity")
     heterogeneity = heterogeneity_test(scored, random_state=seed)
     importance = variable_importance(scored, random_state=seed)
+    importance = replace(importance, table=_across_contrasts(importance.table, n_contrasts))
+
+    def subgroups(names: Sequence[str]) -> SubgroupEffects:
+        found = subgroup_effects(scored, names)
+        return replace(found, tests=_across_contrasts(found.tests, n_contrasts))
+
     ranked = list(importance.table.sort_values(["p_adjusted", "p_value"], kind="stable").index)
     likeliest = set(ranked[: min(_MOST_COVARIATES_PROJECTED, len(trial) // 10)])
     projected = [name for name in trial.covariates if name in likeliest]
@@ -129,8 +149,14 @@ def investigate(trial: Trial, target: Target, n_contrasts: int, seed: int) -> Fi
         other_averages=others,
         heterogeneity=heterogeneity,
         n_contrasts=n_contrasts,
-        by_risk=effects_by_risk(scored),
-        subgroups=subgroup_effects(scored),
+        balance=balance(scored),
+        risks=risks(trial, trial.covariates, risk_groups=Findings.RISK_GROUPS, random_state=seed)
+        if trial.proportion
+        else None,
+        survival=survival_curves(trial, random_state=seed) if trial.follow_up else None,
+        by_risk=effects_by_risk(scored, groups=Findings.RISK_GROUPS, random_state=seed),
+        planned=subgroups(trial.subgroups) if trial.subgroups else None,
+        subgroups=subgroups(trial.covariates),
         importance=importance,
         projection=_optional("projection", lambda: best_linear_projection(scored, projected)),
         n_projected=len(projected),
@@ -140,6 +166,10 @@ def investigate(trial: Trial, target: Target, n_contrasts: int, seed: int) -> Fi
         validation=_optional("held-out validation", lambda: _validate(trial, seed)),
         rule=treatment_rule(scored, random_state=seed) if trial.better else None,
     )
+
+
+def _across_contrasts(tests: pd.DataFrame, n_contrasts: int) -> pd.DataFrame:
+    return tests.assign(p_adjusted=(tests["p_adjusted"] * n_contrasts).clip(upper=1))
 
 
 def _fit_model(trial: Trial, seed: int) -> tuple[BayesianEffects, pd.DataFrame]:

@@ -131,5 +131,5 @@ def _learned_elsewhere(model: object, trial: Trial) -> bool:
 
 def _fingerprints(trial: Trial, covariates: list[str]) -> pd.DataFrame:
     hashed = pd.util.hash_pandas_object(trial.patients()[covariates], index=False).to_numpy()
-    rows = pd.DataFrame({"covariates": hashed, "arm": trial.arm, "y": trial.y})
+    rows = pd.DataFrame({"covariates": hashed, "arm": trial.arm, "y": trial.recorded})
     return rows.sort_values(["covariates", "arm"], ignore_index=True)

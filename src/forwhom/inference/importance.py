@@ -111,7 +111,7 @@ def variable_importance(
         split_importance, threshold = permutation_threshold(scored, permutations, random_state)
         table["split_importance"] = split_importance
         table["passes_threshold"] = split_importance > threshold
-    return VariableImportance(table, threshold, trial.outcome_name)
+    return VariableImportance(table, threshold, trial.measure)
 
 
 def _test(shapes: Shapes, tester: ScoreTester, signs: Floats) -> tuple[float, Floats]:

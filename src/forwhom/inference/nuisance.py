@@ -42,8 +42,7 @@ def cross_fit(trial: Trial, random_state: int | None) -> Nuisance:
     if propensity is None:
         estimated = _as_far_as_it_predicts(trial, predict(trial.treatment, "propensity")[0])
         propensity = estimated.clip(PROPENSITY_BOUND, 1 - PROPENSITY_BOUND)
-    outcomes = predict(trial.y, "outcome")
-    control, treated = outcomes.clip(0, 1) if trial.binary else outcomes
+    control, treated = predict(trial.y, "outcome").clip(*trial.bounds)
     return Nuisance(control, treated, propensity)
 
 

@@ -152,7 +152,11 @@ def _out_of_bag(trial: Trial, given: Any, random_state: int | None) -> HeldOut |
     """This test, being one-sided, may use a forest's out-of-bag effects on its own trial."""
     if given is None:
         given = CausalForest(random_state=random_state).fit(trial)
-    if isinstance(given, CausalForest) and getattr(given, "trial_", None) is trial:
+    if (
+        isinstance(given, CausalForest)
+        and hasattr(given, "trial_")
+        and given.trial_.cache is trial.cache
+    ):
         given = given.predict()
     if isinstance(given, np.ndarray | pd.Series):
         own = trial.cache.get(own_predictions_key(np.asarray(given)))

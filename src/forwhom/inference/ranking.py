@@ -134,7 +134,7 @@ def _judge(
     rounding = 1e-10 * gains.std()  # a constant ranking has an area of exactly zero
     area, area_se = (estimates[-1], se[-1]) if se[-1] > rounding else (0.0, 0.0)
     freedom = scored.degrees_of_freedom(trial.weights * rows)
-    quantity = f"risk of {trial.event_label}" if trial.binary else trial.outcome_name
+    quantity = trial.measure
     return Ranking(
         **Interval.around(area, area_se, freedom, one_sided=versus is None),
         measure=measure,

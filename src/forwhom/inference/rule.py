@@ -96,4 +96,4 @@ def treatment_rule(
     table = pd.DataFrame.from_dict(values, "index").rename_axis("benefit") + 0.0
     rule = search(trial.X, weighted, questions, depth)
     share = float(np.average(rule.treats(trial.X), weights=trial.weights))
-    return TreatmentRule(table, share, rule, trial.encoding, trial.outcome_name)
+    return TreatmentRule(table, share, rule, trial.encoding, trial.measure)

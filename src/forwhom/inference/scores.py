@@ -11,6 +11,7 @@ from forwhom import seeds
 from forwhom.arrays import Flags, Floats
 from forwhom.data.trial import Trial, require_two_arms
 from forwhom.errors import ForwhomError
+from forwhom.estimators.censoring import completed
 from forwhom.inference import nuisance
 from forwhom.results import Interval
 
@@ -35,6 +36,7 @@ class Scores:
 
     def __post_init__(self) -> None:
         require_two_arms(self.trial)
+        object.__setattr__(self, "trial", completed(self.trial))
         for name in ("outcome", "propensity", "effect"):
             object.__setattr__(self, name, per_patient(self.trial, getattr(self, name), name))
         if not ((self.propensity > 0) & (self.propensity < 1)).all():
@@ -61,6 +63,14 @@ class Scores:
         """The scores themselves: their mean over any group estimates its average effect."""
         return self.effect + self.centered_treatment * self.residuals / self.treatment_variance
 
+    @property
+    def by_arm(self) -> Floats:
+        """(2, patients): scores of the outcome under each arm, whose difference is `values`."""
+        arms = np.array([[0], [1]])
+        chances = np.array([1 - self.propensity, self.propensity])
+        expected = self.outcome + (arms - self.propensity) * self.effect
+        return np.asarray(expected + (self.trial.arm == arms) * self.residuals / chances)
+
     @cached_property
     def least_variance(self) -> Floats:
         """A floor for each patient's noise variance, if most outcomes share one value; else zero.
@@ -71,7 +81,8 @@ class Scores:
         if trial.binary:
             risk = (trial.y - self.residuals).clip(0, 1)
             return np.asarray(risk * (1 - risk))
-        if np.mean(trial.y == np.median(trial.y)) < 0.5:
+        usual = trial.y == np.median(trial.y) if trial.failed is None else ~trial.failed
+        if np.mean(usual) < 0.5:
             return np.zeros(len(trial))
         return (np.bincount(trial.arm, self.residuals**2) / np.bincount(trial.arm))[trial.arm]
 
@@ -121,7 +132,7 @@ def scores(trial: Trial | Scores, *, random_state: int | None = None) -> Scores:
     require_two_arms(trial)
     key = ("scores", seeds.resolve(random_state))
     if key not in trial.cache:
-        trial.cache[key] = nuisance.cross_fit(trial, random_state)
+        trial.cache[key] = nuisance.cross_fit(completed(trial).widened, random_state)
     control, treated, propensity = trial.cache[key]
     return Scores(trial, control + propensity * (treated - control), propensity, treated - control)
 

@@ -146,9 +146,13 @@ def effects_by_risk(
     """
     scored = scores(trial, random_state=random_state)
     risk, trial = baseline_risk(scored.trial, random_state), scored.trial
-    name = f"risk of {trial.event_label}" if trial.binary else trial.outcome_name
     return _by_quantile(
-        scored, risk.ranks, risk.trends, groups, ("risk", risk.expected), f"expected {name}"
+        scored,
+        risk.ranks,
+        risk.trends,
+        groups,
+        ("risk", risk.expected),
+        f"expected {trial.measure}",
     )
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from forwhom.inference.findings import Findings, Validation
 from forwhom.inference.ranking import Ranking
 from forwhom.inference.subgroups import QuantileEffects
+from forwhom.inference.survival_curves import SurvivalCurves
 from forwhom.report.tables import effect_percentiles
 from forwhom.report.verdict import verdict
 
@@ -22,7 +23,7 @@ def contrast_numbers(findings: Findings) -> dict[str, Any]:
         "n_control": len(trial) - trial.arm.sum(),
         "verdict": [summary.headline, *summary.sentences],
         "average_effect": findings.average_effect.interval()
-        | {"population": findings.average_effect.population},
+        | {"population": findings.average_effect.population, "p_adjusted": findings.p_average},
         "other_averages": {other.population: other.interval() for other in findings.other_averages},
         "heterogeneity": {
             "p_value": findings.heterogeneity.p_value,
@@ -36,6 +37,12 @@ def contrast_numbers(findings: Findings) -> dict[str, Any]:
             curve.table.index.name: _records(curve.table.rename_axis("value"))
             for curve in findings.curves
         },
+        "propensity": "known" if trial.known_allocation else "estimated",
+        "balance": _records(findings.balance.table),
+        "overlap": _records(findings.balance.overlap),
+        "risks": findings.risks and _records(findings.risks.table),
+        "survival": findings.survival and _survival(findings.survival),
+        "planned_subgroups": findings.planned and _records(findings.planned.to_frame()),
         "by_risk": _quantiles(findings.by_risk),
         "subgroups": _records(findings.subgroups.to_frame()),
         "percentiles": None if effects is None else effect_percentiles(effects).to_dict("records"),
@@ -50,13 +57,18 @@ def patient_effects(findings: Findings) -> pd.DataFrame:
     trial = findings.trial
     arms = pd.DataFrame({"treated": trial.arms[1], "control": trial.arms[0]}, range(len(trial)))
     source = pd.Series(trial.index.to_flat_index(), name=trial.index.name or "row")
-    if trial.path is not None and trial.index.name is None:
+    if trial.origin.path is not None and trial.index.name is None:
         source += 1  # people count a file's rows from 1
     return pd.concat([source, arms, findings.effects.reset_index(drop=True)], axis="columns")
 
 
 def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
     return table.reset_index().to_dict("records")
+
+
+def _survival(curves: SurvivalCurves) -> dict[str, Any]:
+    means = dict(zip(("control", "treated"), curves.restricted_means, strict=True))
+    return {"restricted_means": means, "curves": _records(curves.table.rename_axis("time"))}
 
 
 def _quantiles(result: QuantileEffects) -> dict[str, Any]:

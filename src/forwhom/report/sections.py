@@ -1,18 +1,21 @@
 """The report's sections on one contrast: each a result, and a line on how to read it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from forwhom import plotting
 from forwhom.inference.findings import Findings
-from forwhom.inference.subgroups import QuantileEffects
+from forwhom.inference.subgroups import QuantileEffects, SubgroupEffects
 from forwhom.plotting import height_for
+from forwhom.report import outcome_exhibits
+from forwhom.report.design_sections import balance_sections
 from forwhom.report.formats import p_clause
 from forwhom.report.page import Exhibit, Section, drawn
-from forwhom.report.tables import effect_percentiles, readable
+from forwhom.report.tables import effect_percentiles, exhibit_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,15 +29,19 @@ _CHANCE = "The global test found no heterogeneity: chance alone could explain an
 
 
 def sections(findings: Findings) -> list[Section]:
-    writers = (_overall, _test, _risk, _subgroups, _covariates, _patients, _validation, _rule)
+    writers = (
+        balance_sections,
+        _overall,
+        _test,
+        _risk,
+        _planned,
+        _subgroups,
+        _covariates,
+        _patients,
+        _validation,
+        _rule,
+    )
     return [section for write in writers for section in write(findings)]
-
-
-def _exhibit(
-    name: str, caption: str, svg: str | None, table: pd.DataFrame, headings: Any, **layout: Any
-) -> Exhibit:
-    data = table.reset_index() if any(table.index.names) else table
-    return Exhibit(name, caption, svg, data, readable(data, headings), **layout)
 
 
 def _unless_heterogeneous(findings: Findings) -> list[str]:
@@ -51,11 +58,12 @@ def _overall(findings: Findings) -> Iterator[Section]:
         "The first row is the result, adjusted for the covariates. The last three average over "
         "other populations; in a randomized trial they estimate the same thing."
     )
-    units = ["Effects below are differences in risk: 0.01 is one percentage point."]
-    exhibit = _exhibit(
+    units = ["Effects below are differences in a probability: 0.01 is one percentage point."]
+    exhibit = exhibit_of(
         "overall", caption, drawn(plot, height_for(5)), table, {"population": ""} | _TESTED
     )
-    yield Section("The overall effect", units if trial.binary else [], [exhibit])
+    exhibits = [exhibit, *outcome_exhibits.overall_exhibits(findings)]
+    yield Section("The overall effect", units if trial.proportion else [], exhibits)
 
 
 def _test(findings: Findings) -> Iterator[Section]:
@@ -73,14 +81,16 @@ def _test(findings: Findings) -> Iterator[Section]:
         "not: they only hint at the form of a difference that the global test has found."
     )
     headings = {"test": "Test", "p_value": "p"}
-    exhibit = _exhibit("test", caption, drawn(test.plot, 3), test.to_frame(), headings, folded=True)
+    exhibit = exhibit_of(
+        "test", caption, drawn(test.plot, 3), test.to_frame(), headings, folded=True
+    )
     yield Section("Does the effect vary?", [text], [exhibit])
 
 
 def _quantiles(name: str, caption: str, result: QuantileEffects, column: str) -> Exhibit:
     headings = {"group": "Group", result.table.columns[0]: column} | _COUNTS | _EFFECT
     caption += f" Test for a trend: {p_clause(result.p_value)}."
-    return _exhibit(name, caption, drawn(result.plot), result.table, headings)
+    return exhibit_of(name, caption, drawn(result.plot), result.table, headings)
 
 
 def _risk(findings: Findings) -> Iterator[Section]:
@@ -89,13 +99,25 @@ def _risk(findings: Findings) -> Iterator[Section]:
         "and averaged over both arms."
     )
     exhibit = _quantiles("by-risk", caption, findings.by_risk, "Expected")
-    yield Section("By baseline risk", _unless_heterogeneous(findings), [exhibit])
+    exhibits = [exhibit, *outcome_exhibits.ratios_by_risk(findings.risks)]
+    yield Section("By baseline risk", _unless_heterogeneous(findings), exhibits)
+
+
+def _planned(findings: Findings) -> Iterator[Section]:
+    if findings.planned is not None and not findings.planned.table.empty:
+        text = "These were named beforehand, so their tests are adjusted only for each other."
+        exhibit = replace(_subgroup_exhibit("planned", findings.planned), folded=False)
+        yield Section("Planned subgroups", [text], [exhibit])
 
 
 def _subgroups(findings: Findings) -> Iterator[Section]:
-    result = findings.subgroups
-    if result.table.empty:
-        return
+    if not findings.subgroups.table.empty:
+        exhibit = _subgroup_exhibit("subgroups", findings.subgroups)
+        exhibits = [exhibit, *outcome_exhibits.ratios_by_subgroup(findings.risks)]
+        yield Section("Subgroups", _unless_heterogeneous(findings), exhibits)
+
+
+def _subgroup_exhibit(name: str, result: SubgroupEffects) -> Exhibit:
     caption = (
         "One covariate at a time. Compare each interval with the overall effect, not with zero; "
         "the adjusted p-value tests that comparison, with continuous covariates kept continuous."
@@ -107,8 +129,7 @@ def _subgroups(findings: Findings) -> Iterator[Section]:
     headings |= {"p_adjusted": "Interaction p, adjusted"}
     svg = drawn(drawn_part.plot, height_for(len(drawn_part.table)))
     table = result.to_frame()
-    exhibit = _exhibit("subgroups", caption, svg, table, headings, text_columns=2, folded=True)
-    yield Section("Subgroups", _unless_heterogeneous(findings), [exhibit])
+    return exhibit_of(name, caption, svg, table, headings, text_columns=2, folded=True)
 
 
 def _covariates(findings: Findings) -> Iterator[Section]:
@@ -131,7 +152,7 @@ def _covariates(findings: Findings) -> Iterator[Section]:
     )
     table = importance.table.sort_values(["p_adjusted", "p_value"], kind="stable")
     svg = drawn(importance.plot, height)
-    exhibits = [_exhibit("importance", caption, svg, table, headings, folded=len(table) > 20)]
+    exhibits = [exhibit_of("importance", caption, svg, table, headings, folded=len(table) > 20)]
     if (projection := findings.projection) is not None and len(projection.table) > 1:
         caption = (
             "The covariates together: how the effect changes with each when the others are held "
@@ -145,7 +166,7 @@ def _covariates(findings: Findings) -> Iterator[Section]:
         svg = drawn(projection.plot, height_for(len(projection.table)))
         headings = {"term": "Term, per unit"} | _TESTED
         exhibits.append(
-            _exhibit("projection", caption, svg, projection.table, headings, folded=True)
+            exhibit_of("projection", caption, svg, projection.table, headings, folded=True)
         )
     for number, curve in enumerate(findings.curves if findings.heterogeneous else [], 1):
         name = curve.table.index.name
@@ -156,7 +177,7 @@ def _covariates(findings: Findings) -> Iterator[Section]:
         table = curve.table.rename_axis("value")
         headings = {"value": str(name)} | _EFFECT
         exhibits.append(
-            _exhibit(f"curve-{number}", caption, drawn(curve.plot), table, headings, folded=True)
+            exhibit_of(f"curve-{number}", caption, drawn(curve.plot), table, headings, folded=True)
         )
     yield Section("Which covariates?", _unless_heterogeneous(findings), exhibits)
 
@@ -188,7 +209,7 @@ def _patients(findings: Findings) -> Iterator[Section]:
         f"{convergence.r_hat:.2f}, where 1 is perfect agreement."
     )
     headings = {"percentile": "Percentile"} | _EFFECT
-    exhibit = _exhibit("percentiles", caption, drawn(plot), table, headings, folded=True)
+    exhibit = exhibit_of("percentiles", caption, drawn(plot), table, headings, folded=True)
     yield Section("Patient by patient", [text, *_unless_heterogeneous(findings)], [exhibit])
 
 
@@ -218,8 +239,8 @@ def _validation(findings: Findings) -> Iterator[Section]:
     )
     result = validation.calibration
     exhibits = [
-        _exhibit("gains", gains, drawn(validation.qini.plot), areas, {"measure": ""} | _TESTED),
-        _exhibit(
+        exhibit_of("gains", gains, drawn(validation.qini.plot), areas, {"measure": ""} | _TESTED),
+        exhibit_of(
             "toc",
             toc,
             drawn(validation.autoc.plot),
@@ -228,7 +249,7 @@ def _validation(findings: Findings) -> Iterator[Section]:
             folded=True,
         ),
         _quantiles("by-prediction", by_prediction, validation.by_prediction, "Predicted"),
-        _exhibit(
+        exhibit_of(
             "calibration",
             calibration,
             drawn(result.plot, height_for(3)),
@@ -261,5 +282,5 @@ def _rule(findings: Findings) -> Iterator[Section]:
     )
     svg = drawn(rule.plot, height_for(3))
     yield Section(
-        title, [text], [_exhibit("rule", caption, svg, rule.table, {"benefit": ""} | _ONE_SIDED)]
+        title, [text], [exhibit_of("rule", caption, svg, rule.table, {"benefit": ""} | _ONE_SIDED)]
     )

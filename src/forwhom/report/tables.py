@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 from forwhom.data.encoding import SMALLEST_GROUP
 from forwhom.data.trial import Trial
 from forwhom.report.formats import figure, interval, p_value
+from forwhom.report.page import Exhibit
 
 _PERCENTILES = np.array([5, 10, 25, 50, 75, 90, 95])
 
@@ -18,6 +20,13 @@ def readable(table: pd.DataFrame, headings: Mapping[str, str]) -> pd.DataFrame:
     rows = table.to_dict("records")
     shown = {heading: [_cell(row, name) for row in rows] for name, heading in headings.items()}
     return pd.DataFrame(shown)
+
+
+def exhibit_of(
+    name: str, caption: str, svg: str | None, table: pd.DataFrame, headings: Any, **layout: Any
+) -> Exhibit:
+    data = table.reset_index() if any(table.index.names) else table
+    return Exhibit(name, caption, svg, data, readable(data, headings), **layout)
 
 
 def _cell(row: Mapping[object, object], name: str) -> str:

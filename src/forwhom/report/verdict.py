@@ -19,11 +19,11 @@ def verdict(findings: Findings) -> Summary:
         headline = "No reliable evidence of heterogeneity; use the overall effect"
     if findings.n_contrasts > 1:
         headline = f"{trial.arm_label(1)}: {headline[0].lower()}{headline[1:]}"
-    sentences = [_overall(findings), _variation(findings), _decision(findings)]
+    sentences = [_overall(findings), _variation(findings), _planned(findings), _decision(findings)]
     adjusted = f"adjusted for {findings.n_contrasts} contrasts" if findings.n_contrasts > 1 else ""
     numbers = [
         (
-            "Overall effect" + (", percentage points" if trial.binary else ""),
+            "Overall effect" + (", percentage points" if trial.proportion else ""),
             figure(average["estimate"], average["se"]),
             f"95% interval {interval(average)}",
         ),
@@ -43,14 +43,14 @@ def _arm_sizes(trial: Trial) -> str:
 
 
 def _in_reported_units(findings: Findings) -> dict[str, float]:
-    scale = 100 if findings.trial.binary else 1
+    scale = 100 if findings.trial.proportion else 1
     return {name: scale * value for name, value in findings.average_effect.interval().items()}
 
 
 def _overall(findings: Findings) -> str:
     trial, effect = findings.trial, _in_reported_units(findings)
-    measure = f"the risk of {trial.event_label}" if trial.binary else trial.outcome_name
-    unit = " percentage points" if trial.binary else ""
+    measure = trial.the_measure
+    unit = " percentage points" if trial.proportion else ""
     population = findings.average_effect.population.lower()
     among = "on average" if population == "all patients" else f"on average in the {population}"
     treated, control = trial.arm_label(1), trial.arm_label(0)
@@ -69,9 +69,18 @@ def _overall(findings: Findings) -> str:
         if trial.better:
             helps = raises == (trial.better == "higher")
             sentence += f" That is a {'benefit' if helps else 'harm'}."
-    if trial.propensity is None:
+    if findings.n_contrasts > 1:
         sentence += (
-            " The study was not declared randomized, so this is the treatment's effect only if"
+            f" Allowing for {findings.n_contrasts} contrasts, {p_clause(findings.p_average)}."
+        )
+    if trial.propensity is None:
+        reason = (
+            "The arms differ at baseline"
+            if trial.unbalanced
+            else "The study was not declared randomized"
+        )
+        sentence += (
+            f" {reason}, so this is the treatment's effect only if"
             " the covariates include everything that influenced both treatment and outcome."
         )
     return sentence
@@ -107,6 +116,16 @@ def _variation(findings: Findings) -> str:
     return f"The effect varies by more than chance would give ({test}). {along}{scale}"
 
 
+def _planned(findings: Findings) -> str:
+    if findings.planned is None:
+        return ""
+    tests = findings.planned.tests["p_adjusted"]
+    if tests.min() >= LEVEL:
+        return f"The planned subgroups, of {quote(tests.index)}, show no clear difference."
+    found = quote(tests.index[tests < LEVEL])
+    return f"Among the planned subgroups, the effect differs by {found} ({p_clause(tests.min())})."
+
+
 def _extremes(findings: Findings) -> str:
     """The lowest and highest subgroup of the strongest modifier."""
     table = findings.importance.table.loc[findings.importance.modifiers]
@@ -117,7 +136,7 @@ def _extremes(findings: Findings) -> str:
     rows = groups[groups["covariate"] == name].sort_values("estimate").to_dict("records")
     if len(rows) < 2:
         return ""
-    scale, unit = (100, " points") if findings.trial.binary else (1, "")
+    scale, unit = (100, " points") if findings.trial.proportion else (1, "")
     low, high = (
         f"{figure(scale * row['estimate'], scale * row['se'])}{unit} where {name} is {row['group']}"
         for row in (rows[0], rows[-1])

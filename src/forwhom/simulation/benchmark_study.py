@@ -1,6 +1,6 @@
 """Designs on which to judge per-patient estimators, beyond those of the two papers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from forwhom.arrays import Floats, Integers
+from forwhom.arrays import Floats
+from forwhom.simulation.clinical_designs import other_kinds, skewed, trial_like
 from forwhom.simulation.designs import Covariates, Design
 from forwhom.simulation.gong_study import gong
 from forwhom.simulation.study import Study
@@ -29,7 +30,7 @@ _FROM_THESIS = {
 
 def benchmark(replicates: int = 20, seed: int | None = None) -> Study:
     """Hard cases from both papers, two other published designs, and designs like real trials."""
-    designs = [*_from_the_papers(), *_published(), *_trial_like()]
+    designs = [*_from_the_papers(), *_published(), *trial_like(), *skewed(), *other_kinds()]
     return Study(designs, _METHODS, replicates, seed, "Per-patient estimators on many designs")
 
 
@@ -83,87 +84,4 @@ def _published() -> Iterator[Design]:
         baseline=lambda X: (1 + X[:, 2:10].sum(axis=1) / 2) ** 2 / 6 - tian_effect(X) / 2,
         noise=np.sqrt(2),
         labels={"family": "published", "design": "Tian et al. 2014"},
-    )
-
-
-def _clinical(random: np.random.Generator, n: int) -> Floats:
-    """16 correlated columns: 6 symmetric, 3 skewed, 2 graded, and 5 binary down to 3%."""
-    X = Covariates(normal=16, correlation=0.25)(random, n)
-    X[:, 6:9] = np.exp(X[:, 6:9] * [0.5, 0.8, 1.0])
-    X[:, 9:11] = np.digitize(X[:, 9:11], [-0.8, 0.1, 0.9, 1.6])
-    X[:, 11:] = X[:, 11:] > [0, 0.4, 0.85, 1.3, 1.9]
-    return X
-
-
-def _plain_prognosis(X: Floats) -> Any:
-    return 0.6 * X[:, 0] - 0.3 * X[:, 3] + 0.4 * np.log(X[:, 7]) + 0.2 * X[:, 9] + 0.4 * X[:, 12]
-
-
-def _strong_prognosis(X: Floats) -> Any:
-    curved = 1.5 * np.sin(1.3 * X[:, 0]) + 0.6 * X[:, 1] ** 2 + np.sqrt(X[:, 8])
-    return curved + X[:, 2] * X[:, 3] + 1.2 * X[:, 11] * (X[:, 4] > 0) - 0.4 * X[:, 10]
-
-
-def _risk(X: Floats, treatment: int) -> Any:
-    log_odds = _plain_prognosis(X) - 1.5 - treatment * (0.3 + 0.6 * X[:, 1])
-    return expit(log_odds)
-
-
-def _uneven_noise(random: np.random.Generator, X: Floats, treatment: Integers) -> Any:
-    return random.standard_normal(len(X)) * (1.6 - 0.8 * treatment) * np.exp(0.3 * X[:, 0])
-
-
-def _heavy_noise(random: np.random.Generator, X: Floats, treatment: Integers) -> Any:
-    return random.standard_t(3, len(X))
-
-
-def _skewed_noise(random: np.random.Generator, X: Floats, treatment: Integers) -> Any:
-    return (random.lognormal(0, 0.8, len(X)) - np.exp(0.32)) * (1 + treatment / 2)
-
-
-def _trial_like() -> Iterator[Design]:
-    def design(name: str, n: int, effect: float | Callable[[Floats], Any], **more: Any) -> Design:
-        options: dict[str, Any] = {
-            "baseline": _plain_prognosis,
-            "randomized": "assignment" not in more,
-        }
-        options |= more
-        labels = {"family": "trial", "design": name}
-        return Design(n=n, covariates=_clinical, effect=effect, labels=labels, **options)
-
-    def weak(X: Floats) -> Any:
-        return 0.4 + 0.2 * X[:, 1]
-
-    def smooth(X: Floats) -> Any:
-        return 0.3 + 0.5 * X[:, 0] + 1.2 * expit(3 * X[:, 5]) - 0.5 * X[:, 12]
-
-    def confounded(X: Floats) -> Any:
-        return expit(0.8 * X[:, 0] - 0.5 * X[:, 3] + 0.6 * X[:, 11] + 0.4 * abs(X[:, 1]) - 0.8)
-
-    strong = {"baseline": _strong_prognosis}
-    yield design("constant", 400, 0.4)
-    yield design("constant, strong prognosis", 1000, 0.4, **strong)
-    yield design("constant, confounding", 1500, 0.4, assignment=confounded, **strong)
-    yield design("weak modifier", 800, weak)
-    yield design("many weak modifiers", 1500, lambda X: 0.12 * X[:, :6] @ [1, 1, -1, 1, -1, 1])
-    yield design("subgroup", 1000, lambda X: 0.1 + 1.2 * (X[:, 2] > 0.3) * X[:, 11])
-    yield design("smooth, strong prognosis", 800, smooth, **strong)
-    yield design("skewed modifier", 1000, lambda X: 0.5 * np.log(X[:, 8]) + 0.15 * X[:, 9])
-    yield design(
-        "unequal arms and variances",
-        900,
-        smooth,
-        assignment=0.75,
-        randomized=True,
-        noise=_uneven_noise,
-    )
-    yield design("heavy tails", 1000, smooth, noise=_heavy_noise)
-    yield design("skewed noise", 1000, lambda X: np.maximum(X[:, 4], 0), noise=_skewed_noise)
-    yield design("confounding", 1500, smooth, assignment=confounded, **strong)
-    yield design(
-        "binary outcome",
-        2000,
-        lambda X: _risk(X, 1) - _risk(X, 0),
-        baseline=partial(_risk, treatment=0),
-        binary=True,
     )

@@ -7,15 +7,17 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy.special import lambertw
 
 from forwhom import seeds
-from forwhom.arrays import Floats, Integers
+from forwhom.arrays import Flags, Floats, Integers
 from forwhom.data.trial import Trial
 from forwhom.errors import ForwhomError, require_between, require_count
 
 OfPatients = float | Callable[[Floats], Any]
 
 _PANEL = 200
+_CLUSTER_SPREAD = 0.3
 _MOST_PATIENTS = 10**7
 
 
@@ -75,6 +77,11 @@ class Design:
         assignment: The share treated, or a function that gives each patient's chance.
         noise: The SD of normal noise, or a function of a generator, X and the treatment.
         binary: The outcome is 1 with the chance baseline + treatment × effect, and otherwise 0.
+        horizon: The outcome is an exponential time to an event, whose restricted mean up to the
+            horizon is baseline + treatment × effect.
+        censoring: The rate of its exponential censoring, as a number or a function of X.
+        dropout: The chance of having no outcome, likewise.
+        cluster_size: Randomize whole clusters of this size, which share a shift with an SD of 0.3.
         randomized: Tell the methods that all had the same chance. Otherwise they estimate it.
         split: Draw the covariates once; in each replicate a random half trains and the other is
             scored. Otherwise each replicate draws `n` patients to train and `n` to score, and
@@ -94,6 +101,10 @@ class Design:
     assignment: OfPatients = 0.5
     noise: float | Callable[[np.random.Generator, Floats, Integers], Any] = 1.0
     binary: bool = False
+    horizon: float | None = None
+    censoring: OfPatients = 0.0
+    dropout: OfPatients = 0.0
+    cluster_size: int = 1
     randomized: bool = False
     split: bool = False
     labels: Mapping[str, Any] = field(default_factory=dict)
@@ -107,6 +118,13 @@ class Design:
             require_between("assignment", self.assignment, 0, 1)
         if not callable(self.noise):
             require_between("noise", self.noise, 0, np.inf)
+        if self.horizon is not None:
+            require_between("horizon", self.horizon, 0, np.inf)
+        require_count("cluster_size", self.cluster_size, 1, self.n)
+        if (self.horizon is not None) + self.binary + (self.cluster_size > 1) > 1:
+            raise ForwhomError("A design takes only one of binary, horizon and cluster_size.")
+        if self.censoring and self.horizon is None:
+            raise ForwhomError("Censoring needs a horizon.")
 
     @property
     def scenario(self) -> dict[str, Any]:
@@ -152,10 +170,36 @@ class Design:
             new, followed = np.vstack([fresh, standing]), np.arange(len(standing))
             truth = np.append(_each(self.effect, fresh, "effect"), effects)
             treatment, effect = self._assign(random, X), _each(self.effect, X, "effect")
-        y = _each(self.baseline, X, "baseline") + treatment * effect
-        trial = like.redrawn(X, self._add_noise(random, X, treatment, y), treatment)
+        trial = self._observe(like, random, X, treatment, effect)
         new.flags.writeable = False  # every method must see the same patients
         return Replicate(number, trial, new, truth, len(new) if self.split else self.n, followed)
+
+    def _observe(
+        self,
+        like: Trial,
+        random: np.random.Generator,
+        X: Floats,
+        treatment: Integers,
+        effect: Floats,
+    ) -> Trial:
+        design: dict[str, Any] = {}
+        if self.cluster_size > 1:
+            design["cluster"] = np.arange(len(X)) // self.cluster_size
+            treatment = treatment[design["cluster"] * self.cluster_size]
+        mean = _each(self.baseline, X, "baseline") + treatment * effect
+        if self.horizon is None:
+            y = self._add_noise(random, X, treatment, mean)
+        else:
+            rates = _each(self.censoring, X, "censoring")
+            y, failed = censored_times(random, mean, rates, self.horizon)
+            design |= {"event": failed, "horizon": self.horizon}
+        if self.cluster_size > 1:
+            y += _CLUSTER_SPREAD * random.standard_normal(len(X))[design["cluster"]]
+        if self.dropout:
+            y[random.random(len(X)) < _each(self.dropout, X, "dropout")] = np.nan
+        if design or self.dropout:
+            return Trial.from_arrays(X, y, treatment, randomized=self.randomized, **design)
+        return like.redrawn(X, y, treatment)
 
     def chances(self, X: Floats) -> Floats:
         chance = _each(self.assignment, X, "assignment")
@@ -186,6 +230,21 @@ class Design:
         if callable(self.noise):
             return mean + _each(self.noise(random, X, treatment), X, "noise")
         return mean + self.noise * random.standard_normal(len(X))
+
+
+def censored_times(
+    random: Any, restricted_mean: Floats, censoring: Floats, horizon: float
+) -> tuple[Floats, Flags]:
+    """Exponential times with these restricted means, censored at these rates; and who failed."""
+    if ((restricted_mean <= 0) | (restricted_mean >= horizon)).any() or (censoring < 0).any():
+        raise ForwhomError(
+            "A restricted mean must lie between 0 and the horizon in both arms, and the rate of "
+            "censoring must not be negative."
+        )
+    ratio = horizon / restricted_mean
+    rate = (ratio + lambertw(-ratio * np.exp(-ratio)).real) / horizon
+    event, lost = random.exponential(size=(2, len(rate))) / np.maximum([rate, censoring], 1e-12)
+    return np.minimum(np.minimum(event, lost), 2 * horizon), event <= np.minimum(lost, 2 * horizon)
 
 
 def _each(given: Any, X: Floats, name: str) -> Floats:

@@ -108,7 +108,7 @@ class Runner:
         replicate = design.draw(0, self._seed)
         trial = replicate.trial
         self._cost.append(len(trial) * (min(trial.X.shape[1], 60) + 20))
-        drawn = (trial.X, trial.y, replicate.truth, design.chances(trial.X))
+        drawn = (trial.X, trial.recorded, replicate.truth, design.chances(trial.X))
         return {
             "options": [int(design.n), design.split, design.randomized, list(job.methods)],
             "probe": [float(np.nansum(np.abs(values))) for values in drawn],

@@ -23,9 +23,10 @@ from forwhom.simulation.thesis_study import thesis
 
 _STUDY_KEYS = ("title", "replicates", "seed", "methods", "design")
 _COVARIATE_KEYS = [field.name for field in fields(Covariates)]
-_FORMULA_KEYS = ["effect", "baseline", "assignment"]
+_FORMULA_KEYS = ["effect", "baseline", "assignment", "censoring", "dropout"]
 _SWITCHES = ["binary", "randomized", "split"]
-_DESIGN_KEYS = ["name", "n", "noise", *_SWITCHES, "parameters"]
+_NUMBERS = ["horizon", "cluster_size"]
+_DESIGN_KEYS = ["name", "n", "noise", *_NUMBERS, *_SWITCHES, "parameters"]
 _DESIGN_KEYS += _COVARIATE_KEYS + _FORMULA_KEYS
 
 
@@ -99,7 +100,9 @@ def _designs(table: dict[str, Any], number: int) -> Iterator[Design]:
     for values in product(*map(_as_list, grid.values())):
         point = dict(zip(grid, values, strict=True))
         known = {name: point[name] for name in parameters}
-        options = {k: v for k, v in point.items() if k in (*_FORMULA_KEYS, "noise", *_SWITCHES)}
+        options = {
+            k: v for k, v in point.items() if k in (*_FORMULA_KEYS, "noise", *_NUMBERS, *_SWITCHES)
+        }
         for key, value in options.items():
             if key in _SWITCHES:
                 require_choice(key, value, (True, False))

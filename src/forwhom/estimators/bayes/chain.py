@@ -36,6 +36,7 @@ class Chain:
             np.empty(count * MOST_TERMS * MOST_FACTORS, layout.FACTOR),
             np.empty(count, np.int64),
             np.empty(count),
+            np.empty((count, layout.NOISE_SPLITS), layout.NOISE_SPLIT),
         )
         state = (self._random, self._model, self._prior, self._posterior, self._noise)
         sweep(*state, self._columns, self._observed, self._jumps, thinning, adapting, draws)

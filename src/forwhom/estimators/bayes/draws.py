@@ -19,13 +19,6 @@ def joined(parts: Sequence[Draws]) -> Draws:
     return Draws(*(np.concatenate(field) for field in zip(*parts, strict=True)))
 
 
-def thinned(draws: Draws, step: int) -> Draws:
-    kept = np.arange(len(draws.sizes)) % step == 0
-    kept_terms = np.repeat(kept, draws.sizes)
-    factors = draws.factors[np.repeat(kept_terms, draws.terms["order"])]
-    return Draws(draws.terms[kept_terms], factors, draws.sizes[kept], draws.attenuation[kept])
-
-
 def evaluate(draws: Draws, columns: Columns, outputs: Floats, gaps: Integers = _NO_GAPS) -> Floats:
     """(outputs, draws, rows), for `ARMS` or their `DIFFERENCE`.
 

@@ -11,15 +11,18 @@ import pandas as pd
 from forwhom import seeds, threads
 from forwhom.arrays import Floats
 from forwhom.data.trial import Trial
-from forwhom.errors import ForwhomWarning, require_between
+from forwhom.errors import ForwhomError, ForwhomWarning, require_between
 from forwhom.estimators.base import Estimator
+from forwhom.estimators.bayes.anchor import Anchor
 from forwhom.estimators.bayes.groups import GroupEffects, membership
 from forwhom.estimators.bayes.regression import Regression
 from forwhom.estimators.bayes.unseen import Unseen
-from forwhom.estimators.bayes.views import Seen, Views
+from forwhom.estimators.bayes.views import ROWS_PER_BLOCK, Seen, Views
 from forwhom.estimators.overlap import warn_of_poor_overlap
+from forwhom.results import critical_value
 
-_ROWS_PER_BLOCK = 512
+_LEAST_ESTIMATED = 0.05  # propensity, so that no patient outweighs the model
+_WIDEST_LEVEL = 0.99  # that the draws can resolve; beyond it, intervals grow as a normal's do
 
 
 @dataclass(kw_only=True, eq=False)
@@ -47,14 +50,18 @@ class BayesianEffects(Estimator):
         # The first patient's arm is the sampler's first, so that swapped labels mirror exactly.
         self._swapped = bool(trial.arm[0])
         arm = trial.arm ^ self._swapped
-        self._views = Views.learn(trial.X, trial.encoding.owner)
-        seen = self._views.see(trial.X)
+        wide = trial.widened
+        self._views = Views.learn(wide.X, wide.encoding.owner, trial.X.shape[1])
+        seen = self._views.see(wide.X)
         with threads.using(self.n_jobs):
             self._assignment = self._model_assignment(trial, seen, arm)
             self._propensity = self._own_propensity(trial, seen)
             seen = self._with_propensity(seen, self._propensity)
             seed = seeds.derive(self.random_state, "outcome")
             self._outcome = Regression.fit(trial, seen.columns, trial.y, arm, seed)
+            bound = _LEAST_ESTIMATED if trial.propensity is None else 0
+            propensity, random = self._propensity.clip(bound, 1 - bound), seeds.generator(seed)
+            self._anchor = Anchor.learn(self._outcome, seen, trial, arm, propensity, random)
         self.convergence_ = self._outcome.convergence
         if not self.convergence_.converged:
             warnings.warn(
@@ -64,7 +71,7 @@ class BayesianEffects(Estimator):
                 ForwhomWarning,
                 stacklevel=3,
             )
-        self._unseen = Unseen.learn(self._outcome, seen, seeds.generator(seed, "unseen"))
+        self._unseen = Unseen.learn(self._outcome, seen, self._anchor.outlying, random)
 
     def outcomes(self, new: Any = None, level: float = 0.95) -> pd.DataFrame:
         """Each patient's expected outcome, or risk, as `control` and as `treated`.
@@ -74,17 +81,19 @@ class BayesianEffects(Estimator):
         X, index = self._patients(new)
 
         def summarize(seen: Seen, _rows: slice) -> Floats:
-            arms = self._outcome.outcomes(seen)
-            arms += np.multiply.outer([-0.5, 0.5], self._unseen.draws(seen))
+            arms = np.multiply.outer([-0.5, 0.5], self._beyond_the_terms(seen))
+            arms += self._outcome.outcomes(seen)
             arms = arms[::-1] if self._swapped else arms
             return np.hstack([_summary(draws, level)[:, [0, 2, 3]] for draws in arms])
 
         table = np.vstack(self._by_block(X, summarize, baseline=True))
         names = [arm + end for arm in ("control", "treated") for end in ("", "_lower", "_upper")]
-        return pd.DataFrame(table.clip(0, 1) if self.trial_.binary else table, index, names)
+        return pd.DataFrame(table.clip(*self.trial_.bounds), index, names)
 
     def probability_above(self, threshold: float = 0.0, new: Any = None) -> "pd.Series[float]":
         """For each patient, the probability that the effect is greater than `threshold`."""
+        if np.ndim(threshold):
+            raise ForwhomError("The threshold is one number. Give patients as new=.")
         require_between("threshold", threshold, -np.inf, np.inf)
         X, index = self._patients(new)
         parts = self._by_block(X, lambda seen, _: np.mean(self._draws(seen) > threshold, axis=0))
@@ -113,25 +122,32 @@ class BayesianEffects(Estimator):
         return table[:, 0], table[:, 1]
 
     def _draws(self, seen: Seen) -> Floats:
-        draws = self._outcome.effects(seen) + self._unseen.draws(seen)
+        draws = self._beyond_the_terms(seen) + self._outcome.effects(seen)
         return -draws if self._swapped else draws
+
+    def _beyond_the_terms(self, seen: Seen) -> Floats:
+        return self._anchor.draws(self._outcome.noise(seen)) + self._unseen.draws(seen)
 
     def _by_block(
         self, X: Floats | None, task: Callable[[Seen, slice], Floats], *, baseline: bool = False
     ) -> list[Floats]:
         """The propensity is in the baseline alone, which cancels from a continuous effect."""
         patients = self.trial_.X if X is None else X
+        adjusters = len(self.trial_.wide_encoding.owner) - patients.shape[1]  # averaged over
 
         def run(start: int) -> Floats:
-            rows = slice(start, start + _ROWS_PER_BLOCK)
-            seen = self._views.see(patients[rows])
+            rows = slice(start, start + ROWS_PER_BLOCK)
+            seen = self._views.see(
+                np.pad(patients[rows], [(0, 0), (0, adjusters)], constant_values=np.nan)
+            )
             if self._assignment is not None and (baseline or self._outcome.binary):
-                own = self._propensity[rows] if X is None else self._predict_propensity(seen)
+                known = X is None and not adjusters
+                own = self._propensity[rows] if known else self._predict_propensity(seen)
                 seen = self._with_propensity(seen, own)
             return task(seen, rows)
 
         with threads.using(self.n_jobs):
-            return threads.run_each(run, range(0, max(len(patients), 1), _ROWS_PER_BLOCK))
+            return threads.run_each(run, range(0, max(len(patients), 1), ROWS_PER_BLOCK))
 
     def _model_assignment(self, trial: Trial, seen: Seen, arm: Any) -> Regression | None:
         """Even a propensity known for each of the trial's patients is not known for new ones."""
@@ -158,6 +174,7 @@ class BayesianEffects(Estimator):
         return seen._replace(
             columns=columns._replace(
                 values=np.vstack([columns.values, propensity - 0.5], dtype=np.float32),
+                # Only lines are fitted to this column, and they read no quantile.
                 quantiles=np.vstack([columns.quantiles, columns.quantiles[0]]),
                 two_valued=np.append(columns.two_valued, False),
             )
@@ -166,9 +183,10 @@ class BayesianEffects(Estimator):
 
 def _summary(draws: Floats, level: float) -> Floats:
     """From (draws, rows): each row's mean, standard deviation and central interval."""
-    require_between("level", level, 0, 1)
+    stretch = max(critical_value(level) / critical_value(_WIDEST_LEVEL), 1)
+    level, mean = min(level, _WIDEST_LEVEL), draws.mean(axis=0)[:, None]
     ordered = np.sort(draws.T, axis=1)
     below, part = divmod(max((len(draws) + 1) * (1 - level) / 2 - 1, 0), 1)
     ends = ordered[:, [int(below), -1 - int(below)]], ordered[:, [int(below) + 1, -2 - int(below)]]
-    interval = ends[0] + part * (ends[1] - ends[0])
-    return np.column_stack([draws.mean(axis=0), draws.std(axis=0, ddof=1), interval])
+    interval = mean + stretch * (ends[0] + part * (ends[1] - ends[0]) - mean)
+    return np.column_stack([mean, draws.std(axis=0, ddof=1), interval])

@@ -16,6 +16,8 @@ from forwhom.results import Result
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_MOST_VALUES = 20
+
 
 @dataclass(frozen=True, repr=False)
 class GroupEffects(Result):
@@ -44,13 +46,18 @@ def membership(
         groups = np.full(len(index), "all")
     elif isinstance(groups, str):
         groups = trial.encoding.decode(trial.X if X is None else X, groups)
+        if name not in trial.encoding.categories and len(np.unique(groups)) > _MOST_VALUES:
+            raise ForwhomError(
+                f"{name!r} is continuous. Give labels, such as patients[{name!r}] > 0."
+            )
     elif isinstance(groups, pd.Series) and not groups.index.equals(index):
         if not (groups.index.is_unique and index.isin(groups.index).all()):
             raise ForwhomError("The groups' index is not the patients'. Give an array, in order.")
         groups = groups.loc[index]
     if np.shape(groups) != (len(index),) or not len(index):
         raise ForwhomError(
-            f"Give a covariate's name, or a group for each of {len(index):,} patients."
+            f"Give a covariate's name, or a group for each of {len(index):,} patients. "
+            "Give other patients as new=."
         )
     codes, labels = pd.Series(groups).factorize(sort=True, use_na_sentinel=False)
     totals = np.bincount(codes, weights)

@@ -11,7 +11,9 @@ from forwhom.data.trial import Trial
 from forwhom.estimators.bayes import draws as drawn
 from forwhom.estimators.bayes.sampling import Convergence, sample
 from forwhom.estimators.bayes.views import Seen
-from forwhom.kernels.bayes.layout import BOTH_ARMS, CODINGS, Columns, Draws, Observed
+from forwhom.kernels.bayes.layout import BOTH_ARMS, CODINGS, NO_COLUMN, Columns, Draws, Observed
+
+_NOISE_THINNING = 8
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,14 @@ class Regression:
             return np.asarray(np.diff(self.outcomes(seen), axis=0)[0])
         sums = drawn.evaluate(self.draws, seen.columns, drawn.DIFFERENCE, seen.gaps)
         return np.asarray(self.scale * sums[0].astype(float))
+
+    def noise(self, seen: Seen) -> Floats:
+        """In proportion to each patient's noise SD, as far as the modifiers tell it."""
+        splits, precision = self.draws.splits[::_NOISE_THINNING], np.zeros(seen.beyond.shape[1])
+        used = (splits["column"] != NO_COLUMN) & (splits["column"] < seen.columns.modifying)
+        for column, cut, below, above in splits[used].tolist():
+            precision += np.log(above / below) * (seen.columns.values[column] > cut)
+        return np.asarray(np.exp(-precision / len(splits) / 2))
 
     @property
     def average_error(self) -> float:

@@ -7,6 +7,7 @@ import numpy as np
 
 from forwhom import seeds, threads
 from forwhom.arrays import Floats
+from forwhom.errors import ForwhomError
 from forwhom.estimators.bayes import draws as drawn
 from forwhom.estimators.bayes.chain import Chain
 from forwhom.kernels.bayes.layout import Columns, Draws, Observed
@@ -69,6 +70,8 @@ def sample(
         convergence = Convergence(
             chains, done, _r_hat(effects.reshape(2 * chains, -1, effects.shape[1]))
         )
+        if not np.isfinite(convergence.r_hat):
+            raise ForwhomError("The Bayesian model's sampler broke down. Use CausalForest.")
         if convergence.r_hat <= _SETTLED:
             break
     return draws, convergence

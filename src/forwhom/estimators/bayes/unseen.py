@@ -14,6 +14,7 @@ from forwhom.estimators.bayes.regression import Regression
 from forwhom.estimators.bayes.views import Seen
 
 _FAINT = 0.5  # the SD of all faint modifiers together, in standard errors of the average effect
+_FAINT_IF_OUTLYING = 6.0  # more is missed where the signal lies in outliers, which count for less
 _FURTHEST = 20  # standard deviations outside the range, after which intervals stop widening
 
 
@@ -23,16 +24,26 @@ class Unseen:
     outside: Floats
 
     @classmethod
-    def learn(cls, outcome: Regression, seen: Seen, random: np.random.Generator) -> Self:
+    def learn(
+        cls, outcome: Regression, seen: Seen, outlying: float, random: np.random.Generator
+    ) -> Self:
         columns, error = len(seen.beyond), outcome.average_error
-        half = random.standard_normal((2, len(outcome.draws.sizes) // 2, columns))
-        half /= np.sqrt(np.mean(half**2, axis=1, keepdims=True))
-        within, outside = np.repeat(half, 2, axis=1) * np.resize([1, -1], (2 * half.shape[1], 1))
+        within, outside = (
+            opposite_pairs(random, len(outcome.draws.sizes), columns) for _ in range(2)
+        )
+        faint = _FAINT + _FAINT_IF_OUTLYING * outlying
         leverage = outcome.leverage(seen.columns.owner)
-        return cls(within * _FAINT * error / np.sqrt(columns), outside * np.hypot(leverage, error))
+        return cls(within * faint * error / np.sqrt(columns), outside * np.hypot(leverage, error))
 
     def draws(self, seen: Seen) -> Floats:
         """(draws, rows)"""
         values, outside = seen.columns.values[: len(seen.beyond)], seen.beyond.any(axis=1)
         beyond = np.minimum(seen.beyond[outside], _FURTHEST)
         return np.asarray(self.within @ values.clip(-3, 3) + self.outside[:, outside] @ beyond)
+
+
+def opposite_pairs(random: np.random.Generator, draws: int, columns: int) -> Floats:
+    """Normal draws whose columns have a mean of exactly zero and a variance of one."""
+    half = random.standard_normal((draws // 2, columns))
+    half /= np.sqrt(np.mean(half**2, axis=0))
+    return np.stack([half, -half], axis=1).reshape(draws, columns)

@@ -10,6 +10,8 @@ from scipy.special import ndtri
 from forwhom.arrays import Flags, Floats, Integers
 from forwhom.kernels.bayes.layout import KNOTS, Columns
 
+ROWS_PER_BLOCK = 512
+
 _SHARES = np.linspace(0, 1, KNOTS)
 _NORMAL_SCORES = ndtri(_SHARES.clip(0.002, 0.998))
 _MARGIN = 0.15  # of a column's range, which a new patient's value may go beyond
@@ -35,15 +37,22 @@ class Seen(NamedTuple):
     gaps: Integers  # (gaps, 2) a column and a row, where the trial had no value missing
     beyond: Floats  # (columns, rows) standard deviations outside the trial's range
 
+    def of_rows(self, rows: slice) -> "Seen":
+        """Some of the trial's own patients, who have no gaps to fill."""
+        values = self.columns.values[:, rows].copy()
+        return Seen(self.columns._replace(values=values), self.gaps, self.beyond[:, rows])
+
 
 @dataclass(frozen=True)
 class Views:
     views: list[View]
     starts: Integers
     complete: Flags  # for each view: the trial had no gaps in it
+    modifying: int
 
     @classmethod
-    def learn(cls, X: Floats, owner: Integers) -> Self:
+    def learn(cls, X: Floats, owner: Integers, modifying: int) -> Self:
+        """Past the first `modifying` columns of X come the adjusters."""
         gapped = np.count_nonzero(np.isnan(X), axis=0) > 0
         first = np.diff(owner, prepend=-1) > 0
         views = [
@@ -53,7 +62,7 @@ class Views:
         ] or [View(0, np.zeros(KNOTS), 0.0, np.inf)]
         source = np.array([view.source for view in views])
         starts = np.flatnonzero(np.diff(owner[source], prepend=-1, append=-1))
-        return cls(views, starts, ~gapped[source])
+        return cls(views, starts, ~gapped[source], int(np.sum(source < modifying)))
 
     def see(self, X: Floats) -> Seen:
         knots = np.array([view.knots for view in self.views])
@@ -75,6 +84,7 @@ class Views:
             two_valued,
             self.starts,
             np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts)),
+            self.modifying,
         )
         gaps = np.ascontiguousarray(np.argwhere(missing & self.complete[:, None]))
         return Seen(columns, gaps, np.abs(values - values.clip(low, high)))

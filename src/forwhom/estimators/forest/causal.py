@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -75,10 +76,12 @@ class CausalForest(Estimator):
         settings = self._settings()
         self.tuning_: Tuning | None = None
         with threads.using(self.n_jobs):
-            training = Training.of(trial, equalize_clusters=self.equalize_cluster_weights)
-            self.outcome_ = self._regress(training, trial.y, settings, "outcome")
+            prepare = partial(Training.of, equalize_clusters=self.equalize_cluster_weights)
+            training = prepare(trial)
+            wide = training if trial.adjusters is None else prepare(trial.widened)
+            self.outcome_ = self._regress(wide, trial.y, settings, "outcome")
             if trial.propensity is None:
-                self.propensity_ = self._regress(training, trial.treatment, settings, "propensity")
+                self.propensity_ = self._regress(wide, trial.treatment, settings, "propensity")
                 warn_of_poor_overlap(self.propensity_, stacklevel=3)
             else:
                 self.propensity_ = trial.propensity

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 from scipy.special import erfcx
 
 from forwhom import threads
@@ -102,9 +103,12 @@ class Forest:
         weights = np.arange(1.0, IMPORTANCE_DEPTH + 1) ** -2
         return np.asarray(np.average(shares, axis=0, weights=weights))
 
-    def leaves(self, codes: Integers, units: Integers = _NEW_ROWS) -> Integers:
-        """(trees, rows), for a block of rows. A tree that drew a row's unit gives the last leaf."""
-        return self._padded_leaves(codes, units)[:, : codes.shape[1]]
+    def membership(self, codes: Integers, units: Integers = _NEW_ROWS) -> Any:
+        """Sparse (rows, leaves), for a block. A tree that drew a row's unit gives the last leaf."""
+        leaves = self._padded_leaves(codes, units)[:, : codes.shape[1]].T
+        starts = np.arange(len(leaves) + 1, dtype=np.int32) * leaves.shape[1]
+        entries = (np.ones(leaves.size, np.float32), leaves.ravel().astype(np.int32), starts)
+        return sparse.csr_array(entries, (len(leaves), len(self.trees.moments)))
 
     def _padded_leaves(self, codes: Integers, units: Integers) -> Integers:
         count = codes.shape[1]

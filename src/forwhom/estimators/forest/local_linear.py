@@ -84,10 +84,8 @@ class LocalLinear:
 
     def _neighbours(self, codes: Integers, units: Integers | None) -> Floats:
         """(rows, the trial's rows), each row summing to 1."""
-        leaves = self.forest.leaves(codes, *([] if units is None else [units]))
-        weights = (
-            (_indicators(leaves, self.members.shape[0]) @ self.members).toarray().astype(float)
-        )
+        reached = self.forest.membership(codes, *([] if units is None else [units]))
+        weights = (reached @ self.members).toarray().astype(float)
         if units is not None:
             weights[units[:, None] == self.unit] = 0
         totals = weights.sum(axis=1, keepdims=True)
@@ -99,18 +97,10 @@ def _members(forest: Forest, training: Training) -> Any:
     count, units = len(forest.trees.moments), training.unit_of_row
 
     def of_rows(rows: slice) -> Any:
-        reached = _indicators(forest.leaves(training.codes[:, rows], units[rows]), count)
+        reached = forest.membership(training.codes[:, rows], units[rows])
         return reached[:, :-1].multiply(training.weights[rows, None].astype(np.float32)).tocsr()
 
     members = sparse.vstack(threads.run_each(of_rows, threads.batches(len(units), 1024))).T.tocsr()
     members.data /= np.repeat(np.maximum(members.sum(axis=1), 1e-30), np.diff(members.indptr))
     members.resize((count, len(units)))  # the last leaf, which abstains, stays empty
     return members
-
-
-def _indicators(leaves: Integers, count: int) -> Any:
-    """Sparse (rows, leaves), from leaves (trees, rows)."""
-    trees, rows = leaves.shape
-    starts = np.arange(rows + 1, dtype=np.int32) * trees
-    ones = np.ones(leaves.size, np.float32)
-    return sparse.csr_array((ones, leaves.T.ravel().astype(np.int32), starts), (rows, count))

@@ -5,6 +5,7 @@ import numpy as np
 from forwhom.arrays import Integers
 from forwhom.kernels.bayes import proposals
 from forwhom.kernels.bayes.layout import (
+    EFFECT,
     MOST_TERMS,
     SPARE,
     Columns,
@@ -49,7 +50,7 @@ def jump(
         ratio -= _evidence_for(model, posterior, slot)
     else:
         return
-    if ratio == -np.inf:
+    if ratio == -np.inf or _modifies_by_an_adjuster(model, columns):
         return
     term, values = model.terms[SPARE], posterior.design[SPARE]
     multiply_out(columns, model.factors[SPARE], term.order, values)
@@ -64,6 +65,14 @@ def jump(
         model.size[0] = max(size, slot + 1)
         admit(posterior, entrant, model.size[0], slot)
         _move_term(model, posterior, SPARE, slot)
+
+
+@helper
+def _modifies_by_an_adjuster(model: Model, columns: Columns) -> bool:
+    last = 0
+    for position in range(model.terms[SPARE].order):
+        last = max(last, model.factors[SPARE, position].column)
+    return role_of(model.terms[SPARE]) == EFFECT and last >= columns.modifying
 
 
 @helper

@@ -64,6 +64,7 @@ class Columns(NamedTuple):
     two_valued: Flags  # (columns)
     starts: Integers  # (covariates + 1); a column past the last start is in no covariate
     owner: Integers  # (columns)
+    modifying: int  # the first columns, which alone may enter the effect
 
 
 class Observed(NamedTuple):
@@ -133,3 +134,4 @@ class Draws(NamedTuple):
     factors: Records
     sizes: Integers  # (draws) terms in each
     attenuation: Floats  # (draws) of a probit, averaged over clusters
+    splits: Records  # (draws, NOISE_SPLITS)

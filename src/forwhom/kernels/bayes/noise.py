@@ -14,7 +14,7 @@ from forwhom.kernels.compiling import helper, routine
 from forwhom.kernels.random import draw_uniform
 
 _LEAST_VARIANCE = 1e-5  # of the noise, as a share of the outcome's
-_OUTLYING = 3.0  # standard deviations
+OUTLYING = 3.0  # standard deviations
 _MOST_PRECISE = 10  # times the arm's precision; a run of equal outcomes must not pass for certainty
 _SPLIT_CHANCE = 0.15
 _SPLIT_SHAPE = 4.0  # a multiplier is gamma with this shape and rate
@@ -44,21 +44,21 @@ def draw_noise(
 
 @helper
 def _draw_level(random: Integers, noise: Noise, observed: Observed, arm: int) -> None:
-    """Also fills `squares`, capped so that no outlier makes a split, but with the same mean."""
+    """Also fills `squares`, capped so that no outlier makes a split, and with a mean of one."""
     count = total = capped = 0.0
     for row in range(len(noise.target)):
         weight = observed.weights[row] * (observed.arm[row] == arm)
-        square = (observed.outcome[row] - noise.fitted[row]) ** 2 * noise.relative[row]
-        count, total = count + weight, total + weight * square
-    level = gamma(random, 1 + count / 2) / (0.01 + (total + count * _LEAST_VARIANCE) / 2)
-    noise.levels[arm] = level
+        square = (observed.outcome[row] - noise.fitted[row]) ** 2 + _LEAST_VARIANCE
+        count, total = count + weight, total + weight * square * noise.relative[row]
+    noise.levels[arm] = gamma(random, 1 + count / 2) / (0.01 + total / 2)
+    level = (count + 1e-300) / (total + 1e-300)
     for row in range(len(noise.target)):
         own = observed.arm[row] == arm
         square = (observed.outcome[row] - noise.fitted[row]) ** 2 + _LEAST_VARIANCE
-        square = min(square * noise.relative[row] * level, _OUTLYING**2)
+        square = min(square * noise.relative[row] * level, OUTLYING**2)
         noise.squares[row] = square if own else noise.squares[row]
         capped += observed.weights[row] * own * square
-    restored = (total + count * _LEAST_VARIANCE) * level / (capped + 1e-300)
+    restored = (count + 1e-300) / (capped + 1e-300)
     for row in range(len(noise.target)):
         noise.squares[row] *= restored if observed.arm[row] == arm else 1.0
 
@@ -136,8 +136,11 @@ def _scale_sides(noise: Noise, x: Floats, cut: float, below: float, above: float
 
 @helper
 def _settle_arm(noise: Noise, observed: Observed, arm: int) -> None:
-    """Set the precision, and spread what outliers exceed over their arm, which keeps its mean."""
-    count = variance = excess = 0.0
+    """Set the precision, and keep the arm's mean by sharing out what outliers exceed.
+
+    Each patient's share goes with their noise's SD, as a skewed outcome's excess does.
+    """
+    count = variance = excess = spread = 0.0
     for row in range(len(noise.target)):
         weight = observed.weights[row] * (observed.arm[row] == arm)
         count, variance = count + weight, variance + weight / noise.relative[row]
@@ -145,9 +148,12 @@ def _settle_arm(noise: Noise, observed: Observed, arm: int) -> None:
     for row in range(len(noise.target)):
         if observed.arm[row] == arm:
             precision = noise.levels[arm] * min(noise.relative[row], most)
-            reach, fitted = _OUTLYING / np.sqrt(precision), noise.fitted[row]
+            reach, fitted = OUTLYING / np.sqrt(precision), noise.fitted[row]
             noise.precision[row] = observed.weights[row] * precision
             noise.target[row] = min(max(observed.outcome[row], fitted - reach), fitted + reach)
             excess += observed.weights[row] * (observed.outcome[row] - noise.target[row])
+            noise.squares[row] = reach
+            spread += observed.weights[row] * reach
     for row in range(len(noise.target)):
-        noise.target[row] += excess / (count + 1e-300) * (observed.arm[row] == arm)
+        if observed.arm[row] == arm:
+            noise.target[row] += excess * noise.squares[row] / (spread + 1e-300)

@@ -59,6 +59,8 @@ def _record(
     draws.sizes[draw] = model.size[0]
     between = noise.components[0] + noise.components[1] if len(noise.shrinkage) else 0.0
     draws.attenuation[draw] = 1 / np.sqrt(1 + between)
+    for position in range(len(noise.splits)):
+        draws.splits[draw, position] = noise.splits[position]
     for slot in range(model.size[0]):
         draws.terms[terms + slot] = model.terms[slot]
         for position in range(model.terms[slot].order):

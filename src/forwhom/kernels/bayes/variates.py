@@ -6,6 +6,8 @@ from forwhom.arrays import Floats, Integers
 from forwhom.kernels.compiling import helper, routine
 from forwhom.kernels.random import draw_uniform
 
+_MOST_TRIES = 200  # each succeeds half of the time; a NaN would otherwise never end
+
 
 @routine
 def normal(random: Integers) -> float:
@@ -20,16 +22,16 @@ def normal(random: Integers) -> float:
 def normal_above(random: Integers, bound: float) -> float:
     """A standard normal beyond `bound`; far out, by Robert's exponential envelope."""
     rate = (bound + np.sqrt(bound * bound + 4)) / 2
-    while True:
+    for _ in range(_MOST_TRIES):
         if bound < 0:
             value = normal(random)
             if value > bound:
-                return value
+                break
         else:
             value = bound - np.log(draw_uniform(random)) / rate
-            if not accepts(random, -((value - rate) ** 2) / 2):
-                continue
-            return float(value)
+            if accepts(random, -((value - rate) ** 2) / 2):
+                break
+    return float(value)
 
 
 @routine
@@ -37,11 +39,12 @@ def gamma(random: Integers, shape: float) -> float:
     """With rate 1, by Marsaglia and Tsang's method."""
     boost = draw_uniform(random) ** (1 / shape) if shape < 1 else 1.0
     center = shape + (2 if shape < 1 else -1) / 3
-    while True:
+    for _ in range(_MOST_TRIES):
         z = normal(random)
         cube = (1 + z / np.sqrt(9 * center)) ** 3
         if cube > 0 and accepts(random, z * z / 2 + center * (1 - cube + np.log(cube))):
-            return float(max(center * cube * boost, 1e-200))
+            break
+    return float(max(center * cube * boost, 1e-200))
 
 
 @routine

@@ -1,0 +1,54 @@
+"""The chance of treatment in a randomized trial, and whether its arms bear that out."""
+
+import numpy as np
+from scipy.special import ndtri
+
+from forwhom.arrays import Flags, Floats, Integers
+from forwhom.errors import ForwhomError
+from forwhom.least_squares import sum_by_unit
+
+_FALSE_ALARMS = 0.001  # of trials that were randomized, over all of their covariates
+_BY_CHANCE = 1e-4  # at least, for a stratum with one arm to be taken as luck
+
+
+def shares_treated(
+    arm: Integers, weights: Floats, stratum: Integers | None, unit: Integers
+) -> Floats:
+    """Weighted, as every mean is: weights may differ by arm, as for dropout.
+
+    A small stratum that happens to hold one arm takes the trial's share.
+    """
+    overall = float(np.average(arm, weights=weights))
+    if stratum is None or not 0 < overall < 1:
+        return np.full(len(arm), overall)
+    totals, treated = np.bincount(stratum, weights), np.bincount(stratum, weights * arm)
+    one_arm = (treated == 0) | (np.bincount(stratum, weights * (1 - arm)) == 0)
+    units = np.bincount(np.unique(np.column_stack([stratum, unit]), axis=0)[:, 0])
+    luck = np.where(treated == 0, 1 - overall, overall) ** units * len(units)
+    if (planned := one_arm & (totals > 0) & (luck < _BY_CHANCE)).any():
+        raise ForwhomError(
+            f"A stratum of {np.bincount(stratum)[planned].max():,} patients has only one of the "
+            "two arms, and so no effect. Leave it out with --where, or check --strata."
+        )
+    return np.where(one_arm, overall, treated / np.where(one_arm, 1, totals))[stratum]
+
+
+def unbalanced(
+    X: Floats, arm: Integers, propensity: Floats, weights: Floats, unit: Integers
+) -> Flags:
+    """For each column: its values, or its gaps, differ between the arms beyond all chance."""
+    missing, limit = np.isnan(X), -ndtri(_FALSE_ALARMS / (2 * X.shape[1]))
+    surplus = weights * (arm - propensity)
+
+    def differ(values: Floats) -> Flags:
+        sums = sum_by_unit(values * surplus[:, None], unit)
+        # The observed variance is too small for a rare value, and the planned one for clusters.
+        planned = (weights**2 * propensity * (1 - propensity)) @ values**2
+        variance = np.maximum(np.sum(sums**2, axis=0), planned)
+        return np.asarray(np.abs(sums.sum(axis=0)) > limit * np.sqrt(variance) + 1e-9)
+
+    # Measured from one of its values, a constant column comes out as exactly zero.
+    shifted = np.where(missing, 0, X - np.fmin.reduce(X, axis=0))
+    means = shifted.sum(axis=0) / np.maximum(len(X) - missing.sum(axis=0), 1)
+    flags = differ(np.where(missing, 0, shifted - means))
+    return flags | differ(missing - missing.mean(axis=0)) if missing.any() else flags

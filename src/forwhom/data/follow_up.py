@@ -1,0 +1,78 @@
+"""A time-to-event outcome: the times, who had the event, and what is estimated at the horizon."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+import pandas as pd
+
+from forwhom.arrays import Flags, Floats, Integers
+from forwhom.data import columns, roles
+from forwhom.errors import ForwhomError, quote, require_between, require_choice
+
+Estimand = Literal["rmst", "survival"]
+
+_STILL_FOLLOWED = 0.2  # the share of each arm, at a suggested horizon
+
+
+@dataclass(frozen=True)
+class FollowUp:
+    horizon: float
+    estimand: Estimand
+    status_name: str
+
+    @classmethod
+    def of(cls, horizon: Any, estimand: Any, status_name: str, time: Floats, arm: Integers) -> Self:
+        estimand = "rmst" if estimand is None else estimand
+        require_choice("estimand", estimand, get_args(Estimand))
+        by_arm = [time[arm == code] for code in np.unique(arm)] or [np.zeros(1)]
+        last = min(times.max() for times in by_arm)
+        safe = min(np.quantile(times, 1 - _STILL_FOLLOWED, method="lower") for times in by_arm)
+        advice = (
+            f"Give the time planned in the protocol, or --horizon {safe:g}, at which a fifth of "
+            "each arm is still followed."
+        )
+        if horizon is None:
+            raise ForwhomError(f"A time to an event needs a horizon. {advice}")
+        require_between("horizon", horizon, 0, np.inf)
+        if horizon > last:
+            raise ForwhomError(
+                f"The horizon {horizon:g} is past an arm's last follow-up, at {last:g}. {advice}"
+            )
+        return cls(float(horizon), estimand, status_name)
+
+    @property
+    def best(self) -> float:
+        """The outcome of a patient who passes the horizon."""
+        return self.horizon if self.estimand == "rmst" else 1.0
+
+    def passed(self, time: Floats, failed: Flags) -> Flags:
+        return np.asarray((time > self.horizon) | ((time == self.horizon) & ~failed))
+
+    def outcome(self, time: Floats, failed: Flags) -> Floats:
+        """NaN for those censored before the horizon, so that no method can overlook them."""
+        at_event = time if self.estimand == "rmst" else 0.0
+        return np.where(self.passed(time, failed), self.best, np.where(failed, at_event, np.nan))
+
+
+def read_times(cells: "pd.Series[Any]") -> Floats:
+    times = np.asarray(columns.as_numbers(cells, required=True))
+    if count := np.count_nonzero(times < 0):
+        raise ForwhomError(
+            f"The time {cells.name!r} is negative in {count:,} rows, as in {np.nanmin(times):g}. "
+            "Correct those cells or, if they mean missing, say so with --missing."
+        )
+    return times
+
+
+def read_status(cells: "pd.Series[Any]", role: str, positive: Any, negative: Any) -> Floats:
+    """1 for an event, 0 for censoring and NaN for missing."""
+    status = roles.read_outcome(cells, positive, negative, f"{role} column")
+    if status.event is None:
+        raise ForwhomError(
+            f"The {role} column {cells.name!r} has the values "
+            f"{quote(columns.as_labels(cells).levels)}, not 0 and 1. Name those that mean "
+            f"{'an event' if role == 'event' else role} with --positive, and the rest with "
+            "--negative."
+        )
+    return status.values if role == "event" else 1 - status.values
