@@ -7,6 +7,7 @@ import time
 
 import forwhom as fw
 from forwhom import threads as thread_pool
+from validation.trial_files import KNOWN
 
 _BASELINE = "age,wtkg,hemo,homo,drugs,karnof,oprior,z30,preanti,race,gender,str2,symptom,cd40,cd80"
 _ROLES = {"outcome": "cd420", "treatment": "treat", "better": "higher"}
@@ -23,7 +24,7 @@ _STEPS = {
     "qini of a forest": lambda trial: fw.qini(trial, fw.CausalForest()),
     "subgroup_effects": fw.subgroup_effects,
     "treatment_rule": fw.treatment_rule,
-    "analyze": fw.analyze,
+    "analyze, without the trust check": lambda trial: fw.analyze(trial, trust_replicates=0),
 }
 
 
@@ -43,8 +44,16 @@ def run(actg175, threads):
     flags = [f"--{name}={value}" for name, value in _ROLES.items()]
     flags += ["--randomized", f"--covariates={_BASELINE}", f"--jobs={threads}"]
     with tempfile.TemporaryDirectory() as folder:
-        _show("forwhom analyze", _seconds(_command, "analyze", actg175, *flags, "--out", folder))
+        analyze = ["analyze", actg175, *flags, "--out", folder]
+        _show(
+            "forwhom analyze --trust-replicates 0",
+            _seconds(_command, *analyze, "--trust-replicates=0"),
+        )
+        _show("forwhom analyze", _seconds(_command, *analyze))
         _show("forwhom demo", _seconds(_command, "demo", f"--jobs={threads}", "--out", folder))
+        if (ist := actg175.with_name("IST.rda")).exists():
+            flags = [*KNOWN["IST"].flags(), f"--jobs={threads}", "--out", folder]
+            _show("forwhom analyze, on IST", _seconds(_command, "analyze", ist, *flags))
     _show("forwhom --help", min(_seconds(_command, "--help") for _ in range(3)))
 
 

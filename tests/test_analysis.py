@@ -20,7 +20,7 @@ def test_every_arm_is_compared_with_the_control(tmp_path):
     patients = make_patients(600)
     patients["arm"] = np.where(patients["arm"], "high", np.resize(["placebo", "sham"], 600))
     patients.loc[:4, "y"] = np.nan
-    analysis = fw.analyze(make_trial(patients, better="higher"))
+    analysis = fw.analyze(make_trial(patients, better="higher"), trust_replicates=0)
     results = json.loads((analysis.save(tmp_path) / "results.json").read_text())
     high, sham = results["contrasts"]
     assert (results["n_analyzed"], results["n_excluded"]) == (595, 5)
@@ -46,7 +46,7 @@ def test_users_text_stays_text_and_no_patient_is_revealed(tmp_path):
         id="code",
         better="higher",
     )
-    fw.analyze(trial).save(tmp_path)
+    fw.analyze(trial, trust_replicates=0).save(tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert "<script>" not in page
     assert "<b>" not in page
@@ -71,7 +71,7 @@ def test_users_text_stays_text_and_no_patient_is_revealed(tmp_path):
 )
 def test_small_and_odd_trials_get_a_whole_report(tmp_path, n, change, design):
     trial = make_trial(make_patients(n).assign(**change), better="lower", **design)
-    fw.analyze(trial).save(tmp_path)
+    fw.analyze(trial, trust_replicates=2, n_jobs=1).save(tmp_path)
     results = json.loads((tmp_path / "results.json").read_text())
     assert results["contrasts"][0]["average_effect"]["se"] > 0
     assert ("too small" in " ".join(results["warnings"])) == (n < 100)

@@ -20,6 +20,7 @@ def read_results(folder):
 
 def test_actg175(command, shared, tmp_path):
     flags = ["--outcome", "cd420", "--treatment", "treat", "--covariates", ACTG_BASELINE]
+    flags += ["--trust-replicates", 0]
     status, *_ = command(
         "analyze", shared("ACTG175.txt"), *flags, "--randomized", "--out", tmp_path
     )
@@ -51,7 +52,7 @@ def test_actg175(command, shared, tmp_path):
 
 
 def test_the_demo_finds_its_modifier_and_says_that_it_is_simulated(command, tmp_path):
-    status, output, errors = command("demo", "--out", tmp_path / "demo")
+    status, output, errors = command("demo", "--trust-replicates", 2, "--out", tmp_path / "demo")
     assert status == 0
     assert read_results(tmp_path / "demo")["contrasts"][0]["modifiers"] == ["renin"]
     assert "Simulated" in output

@@ -160,12 +160,13 @@ def test_every_design_at_once_gets_a_whole_report(tmp_path, kind):
     times = {} if kind == "binary" else {"event": "seen", "horizon": 6, "estimand": kind}
     design = {"strata": "site", "adjust": "age", "subgroups": "smoker", "cluster": "ward"}
     trial = make_trial(data, covariates="marker", weights="w", better="higher", **design | times)
-    fw.analyze(trial).save(tmp_path)
+    fw.analyze(trial, trust_replicates=2, n_jobs=1).save(tmp_path)
     results = json.loads((tmp_path / "results.json").read_text())
     (contrast,) = results["contrasts"]
     assert (results["adjusted_for"], contrast["modifiers"]) == (["age", "site"], ["marker"])
     assert (contrast["risks"] is None, contrast["survival"] is None) == (kind == "rmst", not times)
     assert {row["covariate"] for row in contrast["planned_subgroups"]} == {"smoker"}
+    assert {row["failures"] for row in contrast["trust"]["accuracy"]} == {0}
     assert contrast["validation"]["qini"]["p_value"] < 0.01
     assert "nan" not in (tmp_path / "report.html").read_text().split("</style>")[1].split("<img")[0]
 

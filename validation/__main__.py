@@ -11,6 +11,7 @@ from validation import (
     real_trials,
     stochtree_comparison,
     thesis_agreement,
+    trust_agreement,
 )
 
 checks = (
@@ -19,6 +20,7 @@ checks = (
     thesis_agreement,
     real_covariates,
     real_trials,
+    trust_agreement,
     stochtree_comparison,
     interval_targets,
 )

@@ -22,6 +22,7 @@ SHUFFLES = 200
 def analyzed(name, folder):
     known, start = KNOWN[name], time.perf_counter()
     command = ["forwhom", "analyze", FOLDER / known.file, *known.flags(), "--out", folder]
+    command += ["--trust-replicates=0"]
     subprocess.run([sys.executable, "-m", *command], check=True, capture_output=True)
     results = json.loads((folder / "results.json").read_text())
     for contrast in results["contrasts"]:

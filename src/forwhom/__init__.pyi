@@ -2,6 +2,7 @@ from . import simulation as simulation
 from .analysis.demo import demo_data as demo_data
 from .analysis.job import Analysis as Analysis
 from .analysis.job import analyze as analyze
+from .analysis.planning import power as power
 from .data.trial import Trial as Trial
 from .errors import ForwhomError as ForwhomError
 from .errors import ForwhomWarning as ForwhomWarning
@@ -14,6 +15,7 @@ from .estimators.meta import RLearner as RLearner
 from .estimators.meta import SLearner as SLearner
 from .estimators.meta import TLearner as TLearner
 from .estimators.meta import XLearner as XLearner
+from .estimators.saving import load as load
 from .inference.average import average_effect as average_effect
 from .inference.balance import balance as balance
 from .inference.curves import effect_curve as effect_curve
@@ -32,5 +34,6 @@ from .inference.subgroups import effects_by_prediction as effects_by_prediction
 from .inference.subgroups import effects_by_risk as effects_by_risk
 from .inference.subgroups import subgroup_effects as subgroup_effects
 from .inference.survival_curves import survival_curves as survival_curves
+from .simulation.trust import trust_check as trust_check
 
 __version__: str

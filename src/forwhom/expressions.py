@@ -108,6 +108,7 @@ def _value(node: ast.expr, variables: Mapping[str, Any]) -> Any:
                 raise ValueError(f"{name} takes {_FUNCTIONS[name].nin} argument(s)")
             return _FUNCTIONS[name](*map(number, arguments))
     raise ValueError(
-        f"{ast.unparse(node)!r} is not allowed. Use + - * / **, comparisons, in, and, or, not, "
+        f"{ast.unparse(node)!r} is not allowed. Use + - * / **, comparisons, in, and, or, not "
+        "(never & or |), "
         f"and the functions {', '.join(_FUNCTIONS)}"
     )

@@ -84,6 +84,13 @@ def draw_reference(line: Callable[..., Any], at: float, label: str) -> None:
     line(at, color=VERMILION, linestyle="--", linewidth=1, label=label)
 
 
+def draw_power_axis(ax: "Axes", wanted: float) -> None:
+    ax.axhline(wanted, color=GREY, linewidth=0.8, linestyle=":")
+    ax.set_ylim(0, 1.03)
+    ax.yaxis.set_major_formatter("{x:.0%}")
+    legend(ax)
+
+
 def draw_band(ax: "Axes", x: Any, middle: Any, lower: Any, upper: Any, label: str) -> None:
     ax.fill_between(x, lower, upper, color=BLUE, alpha=0.15, linewidth=0)
     ax.plot(x, middle, color=BLUE, label=label)

@@ -55,6 +55,7 @@ def demo_trial() -> Trial:
         outcome="sbp_change",
         treatment="arm",
         covariates=_COVARIATES,
+        label="SBP change (mmHg)",
         id="patient",
         randomized=True,
         better="lower",

@@ -3,7 +3,7 @@
 import html
 import os
 import warnings
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -12,20 +12,23 @@ from threadpoolctl import threadpool_limits
 
 import forwhom
 from forwhom import progress, seeds, threads
+from forwhom.analysis.plan import plan_files
 from forwhom.data.concerns import allocation_concerns
 from forwhom.data.covariate_audit import covariate_table
 from forwhom.data.trial import Trial, require_trial
-from forwhom.errors import ForwhomWarning, require_choice
+from forwhom.errors import ForwhomError, ForwhomWarning, require_choice, require_count
+from forwhom.estimators import saving
 from forwhom.inference.average import Target
-from forwhom.inference.findings import Findings, investigate
+from forwhom.inference.findings import Findings, investigate, optional
 from forwhom.report import folder, formats
-from forwhom.report.numbers import contrast_numbers, patient_effects
+from forwhom.report.numbers import by_patient, contrast_numbers
 from forwhom.report.tables import analysis_set
-from forwhom.report.trial_report import trial_page
+from forwhom.report.trial_report import software, trial_page
 from forwhom.report.verdict import verdict
 from forwhom.results import Result
+from forwhom.simulation.trust import trust_check, usual_replicates
 
-MAIN_FILES = ("report.html", "results.json", "confidential/effects.csv")
+MAIN_FILES = ("report.html", "results.json", "plan.toml", "confidential/effects.csv")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -37,6 +40,8 @@ class Analysis(Result):
     warnings: list[str]
     seed: int
     note: str | None
+    target: Target
+    trust_replicates: int
 
     @property
     def title(self) -> str:
@@ -60,6 +65,8 @@ class Analysis(Result):
             "forwhom": forwhom.__version__,
             "note": self.note,
             "seed": self.seed,
+            "software": software(),
+            "sha256": trial.origin.digests,
             "outcome": trial.outcome_name,
             "event": trial.event,
             "follow_up": trial.follow_up and asdict(trial.follow_up),
@@ -68,7 +75,7 @@ class Analysis(Result):
             "covariates": list(trial.covariates),
             "adjusted_for": list(trial.wide_encoding.names[len(trial.covariates) :]),
             "strata": list(trial.strata),
-            "where": trial.origin.where,
+            "where": trial.origin.shown_filter,
             "n_filtered": trial.origin.n_filtered,
             "n_clusters": trial.n_units if trial.clustered else None,
             "n_analyzed": len(trial),
@@ -80,14 +87,33 @@ class Analysis(Result):
         }
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the report, its numbers, figures and tables, and the per-patient effects."""
+        """Write the report, its numbers, figures and tables, the plan and the effects."""
         progress.listener().stage("Writing the report")
         files = trial_page(self.trial, self.contrasts, self.warnings, self.seed, self.note).files()
         files["results.json"] = formats.to_json(self.to_dict())
-        if effects := [patient_effects(f) for f in self.contrasts if f.effects is not None]:
-            files["confidential/effects.csv"] = formats.to_csv(pd.concat(effects))
-        folder.write(Path(path), files)
+        options = {
+            name: getattr(self, name) for name in ("target", "seed", "trust_replicates", "note")
+        }
+        folder.write(
+            Path(path), files | plan_files(self.trial, options, Path(path)) | self._confidential()
+        )
         return Path(path)
+
+    def _confidential(self) -> dict[str, str | bytes]:
+        files: dict[str, str | bytes] = {}
+        effects, outcomes = [], []
+        for number, findings in enumerate(self.contrasts, 1):
+            if findings.model is not None and findings.effects is not None:
+                name = f"model-{number}" if len(self.trial.arms) > 2 else "model"
+                files[f"confidential/{name}.forwhom"] = saving.to_bytes(findings.model)
+                effects.append(by_patient(findings.trial, findings.effects))
+                outcomes.append(
+                    by_patient(findings.trial, findings.model.outcomes().add_prefix("if_"))
+                )
+        if effects:
+            files["confidential/effects.csv"] = formats.to_csv(pd.concat(effects))
+            files["confidential/outcomes.csv"] = formats.to_csv(pd.concat(outcomes))
+        return files
 
     def _paragraphs(self) -> list[str]:
         summaries = [verdict(findings) for findings in self.contrasts]
@@ -105,6 +131,7 @@ def analyze(
     trial: Trial,
     *,
     target: Target = "all",
+    trust_replicates: int | None = None,
     note: str | None = None,
     random_state: int | None = None,
     n_jobs: int | None = None,
@@ -113,6 +140,7 @@ def analyze(
 
     Args:
         target: The population of the average effect; see `average_effect`.
+        trust_replicates: The effort of the `trust_check`; 0 skips it.
         note: A line for the top of the report.
 
     Example:
@@ -121,13 +149,19 @@ def analyze(
     require_trial(trial)
     require_choice("target", target, get_args(Target))
     seed = seeds.resolve(random_state)
-    pairs = [trial.contrast(arm) for arm in trial.arms[1:]]
     contrasts, messages = [], trial.warnings
+    pairs = _usable_contrasts(trial, messages)
+    replicates = (
+        usual_replicates(max(map(len, pairs))) if trust_replicates is None else trust_replicates
+    )
+    require_count("trust_replicates", replicates, 0, 100_000)
     with threads.using(n_jobs), threadpool_limits(1):
         for pair in pairs:
             with warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", ForwhomWarning)
-                contrasts.append(investigate(pair, target, len(pairs), seed))
+                contrasts.append(
+                    _with_trust(investigate(pair, target, len(pairs), seed), replicates, seed)
+                )
             arm = f"{pair.arm_label(1)}: " if len(pairs) > 1 else ""
             messages += [arm + concern for concern in allocation_concerns(pair)]
             for warning in caught:
@@ -135,4 +169,31 @@ def analyze(
                     messages.append(f"{arm}{warning.message}")
                 else:
                     warnings.warn(warning.message, warning.category, stacklevel=2)
-    return Analysis(trial, contrasts, list(dict.fromkeys(messages)), seed, note)
+    return Analysis(trial, contrasts, list(dict.fromkeys(messages)), seed, note, target, replicates)
+
+
+def _usable_contrasts(trial: Trial, messages: list[str]) -> list[Trial]:
+    """One that cannot be analyzed, as with no events in either arm, is named in `messages`."""
+    pairs, skipped = [], []
+    for arm in trial.arms[1:]:
+        try:
+            pairs.append(trial.contrast(arm))
+        except ForwhomError as error:
+            skipped.append(
+                f"{arm!r} cannot be compared with {trial.arms[0]!r}. In those two arms: {error}"
+            )
+    if not pairs:
+        raise ForwhomError(skipped[0])
+    messages += skipped
+    return pairs
+
+
+def _with_trust(findings: Findings, replicates: int, seed: int) -> Findings:
+    if not replicates:
+        return findings
+    progress.listener().stage("Checking the methods on trials like this one")
+    options: dict[str, Any] = {"replicates": replicates, "n_contrasts": findings.n_contrasts}
+    trust = optional(
+        "trust check", lambda: trust_check(findings.trial, random_state=seed, **options)
+    )
+    return replace(findings, trust=trust)

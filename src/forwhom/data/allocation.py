@@ -52,3 +52,20 @@ def unbalanced(
     means = shifted.sum(axis=0) / np.maximum(len(X) - missing.sum(axis=0), 1)
     flags = differ(np.where(missing, 0, shifted - means))
     return flags | differ(missing - missing.mean(axis=0)) if missing.any() else flags
+
+
+def reassign(
+    arm: Integers, unit: Integers, propensity: Floats, random: np.random.Generator
+) -> Integers:
+    """Another allocation that the design could have given."""
+    treated_share = np.bincount(unit, arm) / np.bincount(unit)
+    whole_units = np.isin(treated_share, (0, 1)).all()
+    if np.ptp(propensity) > 0:
+        luck = random.random(len(treated_share))[unit] if whole_units else random.random(len(arm))
+        return (luck < propensity).astype(int)
+    if whole_units:
+        return np.asarray(random.permutation(treated_share)[unit].astype(int))
+    reassigned = np.empty(len(arm), int)
+    shuffled_within_units = np.lexsort((random.random(len(arm)), unit))
+    reassigned[np.argsort(unit, kind="stable")] = arm[shuffled_within_units]
+    return reassigned

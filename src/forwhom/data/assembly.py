@@ -16,10 +16,13 @@ from forwhom.errors import ForwhomError, quote, require_between, require_choice
 
 _TIME = re.compile(r"(.*[_. ])?(time|days|weeks|months|years|futime|aval|os|pfs)([_. ].*)?", re.I)
 _CENSORING = re.compile(r"(.*[_. ])?(cens|censor|censored|cnsr|status|event)", re.I)
+_FEWEST_LOST = 5  # without an outcome, to learn who they are
+_SMALL_STRATA = 10  # patients on average; such strata, as matched pairs, count as clusters
 _CODED = ("outcome", "treatment", "event", "censored", "weights", "propensity")
 
 
 class Options(NamedTuple):
+    label: object
     control: object
     positive: object
     negative: object
@@ -39,10 +42,11 @@ class Enrolment(NamedTuple):
     observed: Flags
     encoding: Encoding
 
-    def of_contrast(self, code: int) -> "Enrolment":
+    def of_contrast(self, code: int) -> "Enrolment | None":
         rows = (self.arm == 0) | (self.arm == code)
         arm = (self.arm[rows] == code).astype(int)
-        return Enrolment(self.X[rows], arm, self.observed[rows], self.encoding)
+        enough = np.count_nonzero(~self.observed[rows]) >= _FEWEST_LOST
+        return Enrolment(self.X[rows], arm, self.observed[rows], self.encoding) if enough else None
 
 
 def assemble(source: Source, options: Options) -> dict[str, Any]:
@@ -65,6 +69,13 @@ def assemble(source: Source, options: Options) -> dict[str, Any]:
     arm, width = arms.codes[kept], len(narrow.owner)
     if source.whole is not None and not cells.keys() & {"id", "cluster"}:
         identifiers.refuse_unnamed_repeats(source.whole, kept, X, arm)
+    stratum = _strata(source, kept, options)
+    if (
+        stratum is not None
+        and "cluster" not in cells
+        and 30 <= stratum.max() > count / _SMALL_STRATA
+    ):
+        cells["cluster"] = pd.Series(stratum, name=", ".join(str(s.name) for s in source.strata))
     lost = np.bincount(arms.codes[has_arm & ~kept], minlength=len(arms.levels))
     return {
         "X": X[:, :width],
@@ -76,7 +87,7 @@ def assemble(source: Source, options: Options) -> dict[str, Any]:
         **_outcome_fields(outcome, status, kept, arm, cells, options),
         "weights": roles.read_weights(cells["weights"]) if "weights" in cells else np.ones(count),
         "unit": roles.read_clusters(cells["cluster"]) if "cluster" in cells else np.arange(count),
-        "stratum": _strata(source, kept, options),
+        "stratum": stratum,
         "strata": tuple(str(each.name) for each in source.strata),
         "subgroups": tuple(source.subgroups),
         "propensity": _stated_propensity(options.propensity, cells, len(arms.levels), count),
@@ -86,6 +97,7 @@ def assemble(source: Source, options: Options) -> dict[str, Any]:
         "index": _index(source, cells, kept),
         "origin": source.origin,
         "better": options.better,
+        "label": str(options.label or cells["outcome"].name),
         "enrolment": enrolment,
         "missing_outcomes": tuple(lost.tolist()),
         "missing_arms": int((~has_arm).sum()),
@@ -165,7 +177,7 @@ def _enrolment(
     lost = (arm >= 0) & ~kept
     if weights is not None:
         lost &= np.asarray(columns.as_numbers(weights.where(arm >= 0), required=True)) > 0
-    if not lost.any():
+    if lost.sum() < _FEWEST_LOST:
         return None
     rows = kept | lost
     encoding, X = _encode(source, rows, options.categorical)

@@ -8,7 +8,7 @@ from forwhom.arrays import Flags, Floats
 from forwhom.errors import ForwhomError
 
 if TYPE_CHECKING:
-    from forwhom.data.trial import Trial
+    from forwhom.data.cohort import Cohort
 
 FEWEST_PATIENTS = 20
 FEWEST_PER_ARM = 5
@@ -19,7 +19,7 @@ _FIRST_ROWS = 40  # of each arm
 _TOO_MANY_FOR_CHANCE = 15  # units in each arm, for a covariate to separate them by chance
 
 
-def refuse_unusable(trial: "Trial") -> None:
+def refuse_unusable(trial: "Cohort") -> None:
     _require_patients(trial)
     counted = trial.y[(trial.weights > 0) & ~np.isnan(trial.y)]
     if trial.follow_up is not None and len(np.unique(counted)) < 2:
@@ -43,7 +43,7 @@ def refuse_unusable(trial: "Trial") -> None:
         raise ForwhomError(f"Covariate {name!r} copies the event. Leave it out of the covariates.")
 
 
-def _require_patients(trial: "Trial") -> None:
+def _require_patients(trial: "Cohort") -> None:
     sizes = np.bincount(trial.arm[trial.weights > 0], minlength=len(trial.arms))
     if sizes.sum() < FEWEST_PATIENTS or sizes.min() < FEWEST_PER_ARM:
         listed = ", ".join(f"{n:,} in {arm!r}" for arm, n in zip(trial.arms, sizes, strict=True))
@@ -54,7 +54,7 @@ def _require_patients(trial: "Trial") -> None:
         )
 
 
-def _require_clusters(trial: "Trial") -> None:
+def _require_clusters(trial: "Cohort") -> None:
     counted = trial.weights > 0
     clusters = [len(np.unique(trial.unit[counted & (trial.arm == a)])) for a in set(trial.arm)]
     if trial.n_units < FEWEST_CLUSTERS or min(clusters) < FEWEST_CLUSTERS_PER_ARM:
@@ -66,7 +66,7 @@ def _require_clusters(trial: "Trial") -> None:
         )
 
 
-def _require_plausible_propensity(trial: "Trial", propensity: Floats) -> None:
+def _require_plausible_propensity(trial: "Cohort", propensity: Floats) -> None:
     """A stated chance far from the observed share is usually that of the other arm."""
     surplus = np.sum(trial.weights * (trial.arm - propensity))
     spread = np.bincount(trial.unit, trial.weights * np.sqrt(propensity * (1 - propensity)))
@@ -79,7 +79,7 @@ def _require_plausible_propensity(trial: "Trial", propensity: Floats) -> None:
         )
 
 
-def _refuse_leaks(trial: "Trial") -> None:
+def _refuse_leaks(trial: "Cohort") -> None:
     """First rows rule out nearly every column, so that only the suspects are read in full."""
     treated = trial.arm != 0
     sides = [np.flatnonzero(side) for side in (treated, ~treated)]

@@ -1,7 +1,7 @@
 """Read one column's cells as numbers or as labels, however people spell them."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -13,13 +13,14 @@ from forwhom.errors import ForwhomError, quote, suggest
 
 LARGEST = 1e100
 DECIMAL_COMMAS = "decimal_commas"  # in a frame's attrs, if its file writes numbers so
+VALUE_LABELS = "value_labels"  # likewise: by column, each code's label
 
 # "None" is left out: in a trial it is usually a level, as in "prior therapy: none".
 _MISSING = ["", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null"]
 _NUMBER = r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|inf(?:inity)?)"
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _MEASUREMENT = r"[<>≤≥~$€£(]?\s*[-+]?\d[\d.,' \xa0\u202f]*(?:[%)$€£]|\s\D{1,12}|[a-z/]{1,5})?"
-_DATE = r"\d{1,4}[-/.](?:\d{1,2}|[a-z]{3})[-/.]\d{1,4}(?:[ t].*)?|\d\d[a-z]{3}\d{4}"
+_DATE = r"\d{1,4}[-/.](?:\d{1,2}|[a-z]{3})[-/.]\d{1,4}(?:[ t].*)?|\d\d[a-z]{3}\d{4}|\d+:\d\d:\d\d.*"
 _FEW_LEVELS = 12
 _PLAIN_TYPES = tuple(map(np.dtype, (int, float, bool)))
 
@@ -27,10 +28,12 @@ _PLAIN_TYPES = tuple(map(np.dtype, (int, float, bool)))
 class Labels(NamedTuple):
     codes: Integers  # into `levels`; -1 is missing
     levels: tuple[str, ...]
+    by_code: Mapping[str, str] = {}  # the file's value labels
 
     def find(self, label: object) -> int | None:
         keys = [key_of(level) for level in self.levels]
         key = key_of(label)
+        key = key if key in keys else key_of(self.by_code.get(key, key))
         key = (
             key
             if key in keys
@@ -107,7 +110,11 @@ def as_labels(cells: "pd.Series[Any]") -> Labels:
             spelling.setdefault(keys[position], labels[position])
     order = {key: code for code, key in enumerate(sorted(spelling, key=_natural_order))}
     recoded = np.array([order.get(key, -1) for key in keys] + [-1])
-    return Labels(recoded[codes], tuple(spelling[key] for key in order))
+    return Labels(recoded[codes], tuple(spelling[key] for key in order), value_labels(cells))
+
+
+def value_labels(cells: "pd.Series[Any]") -> Mapping[str, str]:
+    return dict(cells.attrs.get(VALUE_LABELS, {}).get(cells.name, {}))
 
 
 def as_keys(cells: "pd.Series[Any]") -> Any:
@@ -124,6 +131,8 @@ def as_numbers(cells: "pd.Series[Any]", *, required: bool = False) -> Floats | N
     """The cells as floats with NaN for missing, or None if they are labels and may be."""
     if isinstance(cells.dtype, pd.CategoricalDtype) and not required:
         return None
+    if labelled := value_labels(cells):
+        cells = cells.astype(object).map({label: code for code, label in labelled.items()})
     if cells.dtype.kind in "mM":
         raise _date_error(cells.name)
     if cells.dtype.kind in "biuf":
@@ -188,6 +197,6 @@ def _is_measurement(present: "pd.Series[Any]", numeric: "pd.Series[Any]", name: 
 
 def _date_error(name: object) -> ForwhomError:
     return ForwhomError(
-        f"Column {name!r} holds dates or durations. Convert it to a number, such as days "
+        f"Column {name!r} holds dates, times or durations. Convert it to a number, such as days "
         "since the trial began."
     )

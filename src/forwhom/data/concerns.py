@@ -11,7 +11,7 @@ from forwhom.data.covariate_audit import covariate_concerns
 from forwhom.errors import quote
 
 if TYPE_CHECKING:
-    from forwhom.data.trial import Trial
+    from forwhom.data.cohort import Cohort
 
 SMALL_TRIAL = 100
 
@@ -19,22 +19,25 @@ _FEW_CLUSTERS = 30
 _FEW_EVENTS = 20
 
 
-def concerns(trial: "Trial") -> list[str]:
+def concerns(trial: "Cohort") -> list[str]:
     checks = (_size, _exclusions, _outcome, allocation_concerns, covariate_concerns)
     return [*trial.origin.notes, *(line for check in checks for line in check(trial.widened))]
 
 
-def allocation_concerns(trial: "Trial") -> Iterator[str]:
+def allocation_concerns(trial: "Cohort") -> Iterator[str]:
     if trial.unbalanced:
+        dropout = (
+            " Who is missing an outcome may explain it." if any(trial.missing_outcomes) else ""
+        )
         yield (
             f"The arms differ in {quote(trial.unbalanced)} far more than randomization allows, so "
-            "the propensity is estimated, as in an observational study. If that was measured "
-            "after randomization, leave it out: it biases every effect. If the allocation "
-            "differed by design, give --strata."
+            f"the propensity is estimated, as in an observational study.{dropout} If that was "
+            "measured after randomization, leave it out: it biases every effect. If the "
+            "allocation differed by design, give --strata."
         )
 
 
-def _size(trial: "Trial") -> Iterator[str]:
+def _size(trial: "Cohort") -> Iterator[str]:
     if len(trial) < SMALL_TRIAL:
         yield (
             f"With {len(trial)} patients the trial is too small to show heterogeneity: finding "
@@ -55,7 +58,7 @@ def _size(trial: "Trial") -> Iterator[str]:
         )
 
 
-def _exclusions(trial: "Trial") -> Iterator[str]:
+def _exclusions(trial: "Cohort") -> Iterator[str]:
     lost = np.array(trial.missing_outcomes)
     counts = {"outcome": lost.sum(), "arm": trial.missing_arms}
     if reasons := [f"{count:,} with no {what}" for what, count in counts.items() if count]:
@@ -76,21 +79,22 @@ def _exclusions(trial: "Trial") -> Iterator[str]:
             yield f"Missing outcomes differ by arm ({listed}), which can bias every effect."
 
 
-def _outcome(trial: "Trial") -> Iterator[str]:
-    if trial.follow_up is not None:
-        if np.count_nonzero(trial.y < trial.follow_up.best) < _FEW_EVENTS:
+def _outcome(trial: "Cohort") -> Iterator[str]:
+    if trial.binary or trial.follow_up is not None:
+        events = np.bincount(trial.arm, trial.unusual)
+        if events.sum() < _FEW_EVENTS or events.min() < _FEW_EVENTS / 4:
             yield (
-                f"Fewer than {_FEW_EVENTS} patients have an event by the horizon: intervals are "
-                "rough, and heterogeneity cannot be shown."
+                f"Fewer than {_FEW_EVENTS} patients, or than {_FEW_EVENTS // 4} in an arm, have "
+                + (
+                    f"the rarer value of {trial.outcome_name!r}"
+                    if trial.binary
+                    else "an event by the horizon"
+                )
+                + ": intervals are rough, and heterogeneity can hardly be shown."
             )
         return
     name, squares = trial.outcome_name, (trial.y - trial.y.mean()) ** 2
-    if trial.binary and min(trial.y.sum(), (1 - trial.y).sum()) < _FEW_EVENTS:
-        yield (
-            f"Fewer than {_FEW_EVENTS} patients have the rarer value of {name!r}: intervals are "
-            "rough, and heterogeneity cannot be shown."
-        )
-    if not trial.binary and squares.max() > max(0.25, 15 / len(trial)) * squares.sum():
+    if squares.max() > max(0.25, 15 / len(trial)) * squares.sum():
         yield (
             f"One value of {name!r} holds {squares.max() / squares.sum():.0%} of its variance, and "
             "drives every result. Check it, or analyze the outcome on a log scale."

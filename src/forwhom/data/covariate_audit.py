@@ -14,7 +14,7 @@ from forwhom.data.identifiers import IDENTIFIER
 from forwhom.errors import quote
 
 if TYPE_CHECKING:
-    from forwhom.data.trial import Trial
+    from forwhom.data.cohort import Cohort
 
 _LATER = re.compile(
     r"(^|[_. ])(post|after|follow_?up|fu|final|end|change|chg|delta|(week|wk|month|day|visit)_?"
@@ -34,7 +34,7 @@ _CONCERNS = {
 }
 
 
-def covariate_table(trial: "Trial") -> pd.DataFrame:
+def covariate_table(trial: "Cohort") -> pd.DataFrame:
     """A row for each covariate and adjuster. `notes` is a list of `_CONCERNS`."""
     wide, rows, seen = trial.widened, [], set[int]()
     for name in wide.covariates:
@@ -54,7 +54,7 @@ def covariate_table(trial: "Trial") -> pd.DataFrame:
     return pd.DataFrame(rows).set_index("covariate")
 
 
-def covariate_concerns(trial: "Trial") -> Iterator[str]:
+def covariate_concerns(trial: "Cohort") -> Iterator[str]:
     notes: Any = covariate_table(trial)["notes"].explode()
     for note, message in _CONCERNS.items():
         if names := list(notes.index[notes == note]):

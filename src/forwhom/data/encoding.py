@@ -159,6 +159,21 @@ class Encoding:
             frame = pd.DataFrame(array, columns=names)
         return _side_by_side([self._encode(frame, name) for name in self.names]), frame.index
 
+    def unseen(self, new: Any, name: str) -> Any:
+        """For new patients as a frame or an array: who has a level that the trial did not."""
+        if name not in self.categories:
+            return False
+        named = isinstance(new, pd.DataFrame) and name in as_frame(new).columns
+        cells = (
+            as_frame(new)[name] if named else pd.Series(as_matrix(new)[:, self._positions[name]])
+        )
+        category, keys = (
+            self.categories[name],
+            columns.as_keys(self.missing.blank(cells.rename(name))),
+        )
+        known = map(columns.key_of, (*category.marked, *category.unmarked, POOLED, ""))
+        return ~np.isin(keys, list(known))
+
     def decode(self, X: Floats, name: str) -> Any:
         """One covariate's values: floats, or a categorical in which rare levels are pooled."""
         block = X[:, self.columns_of(name)]

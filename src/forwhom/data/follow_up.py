@@ -1,5 +1,6 @@
 """A time-to-event outcome: the times, who had the event, and what is estimated at the horizon."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal, Self, get_args
 
@@ -12,6 +13,7 @@ from forwhom.errors import ForwhomError, quote, require_between, require_choice
 
 Estimand = Literal["rmst", "survival"]
 
+_LOST = re.compile(r"[\d_ .-]*censor", re.I)
 _STILL_FOLLOWED = 0.2  # the share of each arm, at a suggested horizon
 
 
@@ -67,7 +69,15 @@ def read_times(cells: "pd.Series[Any]") -> Floats:
 
 def read_status(cells: "pd.Series[Any]", role: str, positive: Any, negative: Any) -> Floats:
     """1 for an event, 0 for censoring and NaN for missing."""
-    status = roles.read_outcome(cells, positive, negative, f"{role} column")
+    levels = columns.as_labels(cells)
+    if len(levels.levels) < 2 and (levels.codes < 0).any():
+        raise ForwhomError(
+            f"The {role} column {cells.name!r} has only empty cells and "
+            f"{quote(levels.levels) or 'nothing else'}. "
+            "Write 0 or 1 for every patient whose status is known."
+        )
+    meaning = "event" if role == "event" else "level that means censored"
+    status = roles.read_outcome(cells, positive, negative, f"{role} column", meaning)
     if status.event is None:
         raise ForwhomError(
             f"The {role} column {cells.name!r} has the values "
@@ -75,4 +85,16 @@ def read_status(cells: "pd.Series[Any]", role: str, positive: Any, negative: Any
             f"{'an event' if role == 'event' else role} with --positive, and the rest with "
             "--negative."
         )
-    return status.values if role == "event" else 1 - status.values
+    failed = status.values if role == "event" else 1 - status.values
+    lost = np.isin(levels.codes, [n for n, level in enumerate(levels.levels) if _LOST.match(level)])
+    if (failed[lost] == 1).any() or (role, str(cells.name).upper(), positive) == (
+        "event",
+        "CNSR",
+        None,
+    ):
+        raise ForwhomError(
+            f"With --{role} {cells.name}, patients marked as censored would count as events. "
+            "--event marks the events and --censored the others; --positive names the levels "
+            "so marked."
+        )
+    return failed

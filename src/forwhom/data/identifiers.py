@@ -12,13 +12,11 @@ from forwhom.errors import ForwhomError
 
 IDENTIFIER = re.compile(
     r"id|(u?subj(ect)?|pat(ient)?|participant|person|record|pt?)[_. ]?(id|no|nr|number)(num)?"
-    r"|subject|patient|participant|seqn",
+    r"|subject|patient|participant|seqn|.*[_. ]id",
     re.I,
 )
 
-_SAME_PATIENT = (
-    0.9  # the share of repeats with the same arm and covariates, if they are one patient
-)
+_SAME_PATIENT = 0.9  # the share of repeated IDs that keep one arm and the same covariates
 
 
 def read(cells: "pd.Series[Any]", *, clustered: bool) -> "pd.Index[Any]":
@@ -38,15 +36,32 @@ def refuse_unnamed_repeats(whole: pd.DataFrame, kept: Flags, X: Floats, arm: Int
     """A column named like an identifier, whose repeats share their arm and covariates."""
     for position, name in enumerate(whole.columns):
         if IDENTIFIER.fullmatch(name):
-            cells = whole.iloc[kept, position]
-            repeats = (cells.duplicated() & cells.notna() & (cells != "")).to_numpy(bool)
-            if repeats.any() and cells.nunique() > 1:
-                rows = pd.DataFrame(X).assign(arm=arm, id=cells.to_numpy())
-                if rows.duplicated()[repeats].mean() >= _SAME_PATIENT:
-                    raise _repeated(name, repeats.sum())
+            keys = columns.as_labels(whole.iloc[kept, position]).codes
+            repeated = np.bincount(keys + 1)[1:] > 1
+            if repeated.any() and len(repeated) > 1:
+                rows = pd.DataFrame(X).assign(arm=arm, id=keys).drop_duplicates()
+                if np.mean(np.bincount(rows["id"] + 1)[1:][repeated] == 1) >= _SAME_PATIENT:
+                    raise _repeated(name, np.count_nonzero(keys >= 0) - len(repeated))
 
 
-def _repeated(name: object, count: int) -> ForwhomError:
+def lost_to_filter(cells: "pd.Series[Any]", arms: "pd.Series[Any]", chosen: Flags) -> list[str]:
+    """Where patients have several rows, a filter on the visit also drops those who missed it."""
+    ids, arm = columns.as_labels(cells).codes, columns.as_labels(arms)
+    lost = pd.DataFrame({"id": ids, "arm": arm.codes})[(ids >= 0) & ~np.isin(ids, ids[chosen])]
+    if lost.empty or np.bincount(ids[ids >= 0]).max() == 1:
+        return []
+    counts = lost.groupby("id")["arm"].max().value_counts().sort_index()
+    named = {
+        code: f"in {arm.levels[code]!r}" if code >= 0 else "with no arm" for code in counts.index
+    }
+    listed = ", ".join(f"{count:,} {named[code]}" for code, count in counts.to_dict().items())
+    return [
+        f"Some patients have no row that meets the filter: {listed}. They count as filtered out, "
+        "not as missing an outcome; if they dropped out, that can bias every effect."
+    ]
+
+
+def _repeated(name: object, count: Any) -> ForwhomError:
     return ForwhomError(
         f"The identifier {name!r} repeats in {count:,} rows, which are then not independent. "
         f"Keep one row per patient, as with --where, or add --cluster {name}."

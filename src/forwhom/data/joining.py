@@ -37,9 +37,10 @@ def join(first: pd.DataFrame, second: pd.DataFrame, id: Any) -> tuple[pd.DataFra
     theirs = second.reset_index(drop=True).reindex(pairs["index_y"]).reset_index(drop=True)
     added = [not _already_in(ours, cells) for _, cells in theirs.items()]
     joined = pd.concat([ours, theirs.loc[:, added]], axis="columns")
-    joined.attrs = {
-        k: any(t.attrs.get(k) for t in (first, second)) for k in first.attrs | second.attrs
-    }
+    both = (second.attrs, first.attrs)
+    joined.attrs[columns.DECIMAL_COMMAS] = any(each.get(columns.DECIMAL_COMMAS) for each in both)
+    labels = [each.get(columns.VALUE_LABELS, {}) for each in both]
+    joined.attrs[columns.VALUE_LABELS] = labels[0] | labels[1]
     unmatched = {
         "Rows with no match in the joined table, and so with its columns missing": np.sum(~matched),
         "Rows of the joined table that match no patient, and are not used": np.sum(

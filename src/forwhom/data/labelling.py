@@ -8,6 +8,7 @@ from forwhom.data.follow_up import FollowUp
 class Labelled:
     arms: tuple[str, ...]  # the control first
     outcome_name: str
+    label: str  # what results call the outcome
     treatment_name: str
     event: str | None  # what a binary outcome's 1 stands for
     follow_up: FollowUp | None
@@ -31,7 +32,7 @@ class Labelled:
     @property
     def measure(self) -> str:
         """What an effect is a difference in."""
-        name = self.outcome_name
+        name = self.label
         if self.follow_up is None:
             event = name if self.event == "1" else f"{name} = {self.event}"
             return f"risk of {event}" if self.binary else name
@@ -41,7 +42,7 @@ class Labelled:
 
     @property
     def the_measure(self) -> str:
-        return self.measure if self.measure == self.outcome_name else f"the {self.measure}"
+        return self.measure if self.measure == self.label else f"the {self.measure}"
 
     @property
     def effect_label(self) -> str:

@@ -1,7 +1,9 @@
 """Codes that mean missing: apply those declared, and refuse the plain ones that are not."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +13,9 @@ from forwhom.arrays import Floats
 from forwhom.data import columns
 from forwhom.errors import ForwhomError, suggest
 
-_PLAIN = np.array([-9999, -999, -99, -9, 9, 99, 999, 9999])
+_PLAIN = np.append(np.outer([-1, 1], [9, 98, 99, 888, 997, 998, 999, 9998, 9999]), -8)
+_BESIDE = np.append(_PLAIN, [8, 88, 97, -97])  # one code must not hide another
+_NO_DECIMALS = re.compile(r"(?<=\d)[.,]0+$")
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,12 @@ class MissingCodes:
         """From "CODE" for all columns and "COLUMN=CODE" for one. "COLUMN=" says it has none."""
         declared = declared.split(",") if isinstance(declared, str) else declared
         pairs = [entry.rpartition("=") for entry in columns.as_list(declared)]
+        for (name, scoped, _), (_, equals, code) in pairwise(pairs):
+            if scoped and not equals:
+                raise ForwhomError(
+                    f"Is the missing code {code!r} for {name!r} or for all columns? Write "
+                    f"{name}={code}, or put the codes for all columns first."
+                )
         for name in {name.strip() for name, equals, _ in pairs if equals} - set(known):
             raise ForwhomError(
                 f"--missing names {name!r}, which is no column. {suggest(name, known)}"
@@ -40,18 +50,22 @@ class MissingCodes:
         codes = self.everywhere | {code for name, code in self.by_column if name == cells.name}
         if not codes:
             return cells
-        return cells.mask(cells.isin([v for v in cells.unique() if columns.key_of(v) in codes]))
+        codes |= {columns.key_of(v) for k, v in columns.value_labels(cells).items() if k in codes}
+        plain = {_NO_DECIMALS.sub("", code) for code in codes}
+        found = [v for v in cells.unique() if _NO_DECIMALS.sub("", columns.key_of(v)) in plain]
+        return cells.mask(cells.isin(found))
 
     def refuse_undeclared(self, values: Floats, names: Sequence[str]) -> None:
         """In values (rows, columns): a plain code, repeated, far from its column's others."""
         extremes = np.array([np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)])
         for end, position in np.argwhere((extremes[..., None] == _PLAIN).any(axis=-1)):
             code, name, cells = extremes[end, position], names[position], values[:, position]
-            others = cells[(cells != code) & ~np.isnan(cells)]
+            others = cells[~np.isin(cells, _BESIDE) & ~np.isnan(cells)]
             count = np.count_nonzero(cells == code)
             if count < 2 or not len(others) or not np.ptp(others) or (name, "") in self.by_column:
                 continue
-            if np.abs(others - code).min() > np.ptp(others) or code < 0 <= others.min():
+            family = np.unique(cells[np.isin(cells, _BESIDE) & (np.abs(cells - code) <= 2)])
+            if np.abs(others - family[:, None]).min() > np.ptp(others) or code < 0 <= others.min():
                 raise ForwhomError(
                     f"Column {name!r} has {code:g} in {count:,} rows, far from its other values, "
                     f"which looks like a code for missing. Add --missing {name}={code:g} if it "

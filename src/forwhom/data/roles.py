@@ -70,7 +70,11 @@ def _plain_control(labels: Labels) -> int | None:
 
 
 def read_outcome(
-    cells: "pd.Series[Any]", positive: object, negative: object, role: str = "outcome"
+    cells: "pd.Series[Any]",
+    positive: object,
+    negative: object,
+    role: str = "outcome",
+    meaning: str = "event",
 ) -> Outcome:
     if positive is None and negative is None:
         values = columns.as_numbers(cells, required=_has_many_values(cells))
@@ -86,12 +90,14 @@ def read_outcome(
             f"The {role} {cells.name!r} is constant: it has only {quote(labels.levels)}, and "
             "empty cells count as missing. Write out both levels, or name a column that varies."
         )
-    events = _events(labels, positive, negative, f"The {role} {cells.name!r}")
+    events = _events(labels, positive, negative, f"The {role} {cells.name!r}", meaning)
     values = np.where(labels.codes < 0, np.nan, np.isin(labels.codes, events))
     return Outcome(values, " or ".join(labels.levels[code] for code in events))
 
 
-def _events(labels: Labels, positive: object, negative: object, subject: str) -> list[int]:
+def _events(
+    labels: Labels, positive: object, negative: object, subject: str, meaning: str
+) -> list[int]:
     """The codes that count as the event."""
     described = f"{subject} has the levels {quote(labels.levels, 12)}"
     events, others = (_declared(labels, given, described) for given in (positive, negative))
@@ -110,7 +116,7 @@ def _events(labels: Labels, positive: object, negative: object, subject: str) ->
         return [1]
     if {_NUMBERING.sub("", key) for key in keys} in _NO_AND_YES:
         return [int(_NUMBERING.sub("", keys[1]) > _NUMBERING.sub("", keys[0]))]
-    raise ForwhomError(f"{described}. Name the event with --positive.")
+    raise ForwhomError(f"{described}. Name the {meaning} with --positive.")
 
 
 def _declared(labels: Labels, given: object, described: str) -> set[int]:

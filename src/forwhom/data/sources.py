@@ -1,6 +1,8 @@
 """Find the covariates and each role's cells, in a table or in separate arrays."""
 
+import hashlib
 import os
+import re
 from collections.abc import Mapping
 from numbers import Real
 from pathlib import Path
@@ -9,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from forwhom.data import columns
+from forwhom.data import columns, identifiers
 from forwhom.data.encoding import as_matrix
 from forwhom.data.filtering import rows_where
 from forwhom.data.joining import join
@@ -33,10 +35,17 @@ class Baseline(NamedTuple):
 class Origin(NamedTuple):
     """Where the rows came from."""
 
-    path: Path | None = None
+    paths: Mapping[str, Path] = {}  # of the "file" and the "join"
+    digests: Mapping[str, str] = {}
+    options: Mapping[str, Any] = {}  # the Trial's keywords
     where: str | None = None
+    filter_names_patients: bool = False
     n_filtered: int = 0
     notes: tuple[str, ...] = ()
+
+    @property
+    def shown_filter(self) -> str | None:
+        return "on patients' identifiers" if self.filter_names_patients else self.where
 
 
 class Source(NamedTuple):
@@ -52,18 +61,41 @@ class Source(NamedTuple):
     origin: Origin = Origin()
 
 
-def load(
-    data: Any, table: Any, joined: Any, joined_table: Any, id: Any, where: Any, missing: Any
-) -> tuple[pd.DataFrame, MissingCodes, Origin]:
-    """Read, join and filter."""
-    frame, notes = as_frame(data, table), list[str]()
+def load(given: Mapping[str, Any]) -> tuple[pd.DataFrame, MissingCodes, Origin]:
+    """Read, join and filter, as a Trial's arguments say."""
+    data, joined, where = given["data"], given["join"], given["where"]
+    frame, notes = as_frame(data, given["table"]), list[str]()
     if joined is not None:
-        frame, notes = join(frame, as_frame(joined, joined_table, "--join-table"), id)
-    codes, count = MissingCodes.parse(missing, list(frame.columns)), len(frame)
+        frame, notes = join(
+            frame, as_frame(joined, given["join_table"], "--join-table"), given["id"]
+        )
+    codes, count = MissingCodes.parse(given["missing"], list(frame.columns)), len(frame)
+    ids = [
+        name
+        for name in frame.columns
+        if name == given["id"] or identifiers.IDENTIFIER.fullmatch(name)
+    ]
     if where is not None:
-        frame = frame[rows_where(frame, where, codes)]
-    path = Path(data) if isinstance(data, str | os.PathLike) else None
-    return frame, codes, Origin(path, where, count - len(frame), tuple(notes))
+        chosen = rows_where(frame, where, codes)
+        if given["id"] is not None:
+            cells = (columns.column(frame, given[role], role) for role in ("id", "treatment"))
+            notes += identifiers.lost_to_filter(next(cells), next(cells), chosen)
+        frame = frame[chosen]
+    private = any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", str(where or "")) for name in ids)
+    files = {"file": data, "join": joined}
+    paths = {key: Path(f).resolve() for key, f in files.items() if isinstance(f, str | os.PathLike)}
+    digests = {key: _digest(path) for key, path in paths.items()}
+    options = {key: value for key, value in given.items() if key not in ("self", "data", "join")}
+    return (
+        frame,
+        codes,
+        Origin(paths, digests, options, where, private, count - len(frame), tuple(notes)),
+    )
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def from_table(
@@ -99,7 +131,8 @@ def from_table(
             "Name the baseline covariates with --covariates. None is taken unasked, since many "
             f"columns follow randomization. The candidates are {quote(candidates, 200)}."
         )
-    table = frame[names + adjusters]
+    table, resolved = frame[names + adjusters], Baseline(names, adjusters, strata, subgroups)
+    origin = origin._replace(options={**origin.options, **resolved._asdict()})
     source = Source(table, names, adjusters, subgroups, [], cells, codes, True, frame, origin)
     return _stratified(source, [frame[name] for name in strata])
 

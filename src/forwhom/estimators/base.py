@@ -1,16 +1,21 @@
 """What all estimators share: the protocol, the table of effects and scikit-learn's conventions."""
 
+import os
+import warnings
 import zlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, Protocol, Self
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
 
 from forwhom.arrays import Floats
+from forwhom.data.encoding import Encoding
+from forwhom.data.reading import as_frame, is_table
 from forwhom.data.trial import Trial, require_two_arms
-from forwhom.errors import ForwhomError, require_between, suggest
+from forwhom.errors import ForwhomError, ForwhomWarning, require_between, suggest
 from forwhom.estimators.censoring import completed
 from forwhom.results import critical_value
 
@@ -28,6 +33,21 @@ def own_predictions_key(estimate: Floats) -> tuple[str, int]:
     return "own predictions", zlib.crc32(estimate.tobytes())
 
 
+class TrialFacts(NamedTuple):
+    """What a saved model keeps of its trial."""
+
+    encoding: Encoding
+    wide_encoding: Encoding
+    ranges: Floats
+    bounds: tuple[float, float]
+    degrees_of_freedom: float
+    effect_label: str
+
+    @classmethod
+    def of(cls, trial: "Trial | TrialFacts") -> "TrialFacts":
+        return cls(*(getattr(trial, name) for name in cls._fields))
+
+
 class EffectModel(Protocol):
     """All that the analysis, the simulator and the benchmarks ask of a method."""
 
@@ -40,12 +60,15 @@ class EffectModel(Protocol):
 class Estimator(ABC):
     """A subclass is a dataclass of its options, and works on encoded covariates."""
 
+    _SAVED: ClassVar[tuple[str, ...]] = ()
+
     def fit(self, trial: Trial, *arrays: Any) -> Self:
         """Learn from a two-arm trial."""
         require_two_arms(trial)
         if arrays:
             raise ForwhomError("fit takes a Trial alone: it holds the outcome and the arms.")
-        vars(self).pop("_trial", None)  # a fit that fails leaves no half of an earlier one
+        for earlier in ("_trial", "_facts"):  # a fit that fails leaves no half of another
+            vars(self).pop(earlier, None)
         self._fit(completed(trial))
         self._trial = trial
         return self
@@ -69,8 +92,36 @@ class Estimator(ABC):
         self._note_if_own(X, estimate)
         return estimate
 
+    def outside_range(self, new: Any) -> "pd.Series[str]":
+        """For each patient, the covariates with a value or a level that the trial never reached."""
+        encoding, (low, high) = self._about.encoding, self._about.ranges
+        new = as_frame(new) if is_table(new) else new
+        with warnings.catch_warnings(action="ignore", category=ForwhomWarning):
+            X, index = encoding.encode(new)
+        beyond, names = (low > X) | (high < X), np.full(len(X), "", object)
+        for name in encoding.names:
+            flags = beyond[:, encoding.columns_of(name)].any(axis=1) | encoding.unseen(new, name)
+            names[flags] += f"{name}; "
+        return pd.Series(names, index, str, "outside_range").str.removesuffix("; ")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """For `fw.load`. The file has no patient's row, but can reveal single values."""
+        from forwhom.estimators import saving
+
+        saving.save(self, Path(path))
+
+    @property
+    def _about(self) -> Trial | TrialFacts:
+        return vars(self).get("_facts") or self.trial_
+
+    def _saved(self) -> dict[str, Any]:
+        """The attributes that predicting for new patients needs."""
+        return {name: getattr(self, name) for name in self._SAVED}
+
     @property
     def trial_(self) -> Trial:
+        if hasattr(self, "_facts"):
+            raise NotFitted("A loaded model has no patients of its own. Give it new ones.")
         if not hasattr(self, "_trial"):
             raise NotFitted(f"This {type(self).__name__} is not fitted: call fit(trial) first.")
         return self._trial
@@ -86,16 +137,18 @@ class Estimator(ABC):
         return self
 
     def _bounded(self, effects: Floats) -> Floats:
-        low, high = self.trial_.bounds
+        low, high = self._about.bounds
         return effects.clip(low - high, high - low)
 
     def _patients(self, new: Any) -> tuple[Floats | None, "pd.Index[Any]"]:
-        if new is None or new is self.trial_:
+        if new is None or new is self._about:
             return None, self.trial_.index
-        return self.trial_.encoding.encode(new.patients() if isinstance(new, Trial) else new)
+        return self._about.encoding.encode(new.patients() if isinstance(new, Trial) else new)
 
     def _note_if_own(self, X: Floats | None, estimate: Floats) -> None:
         """Let the trial recognize these numbers, should they come back to be judged on it."""
+        if not isinstance(self._about, Trial):
+            return
         own = self.trial_.X
         if X is None or (
             X.shape == own.shape
@@ -110,7 +163,7 @@ class Estimator(ABC):
         return np.column_stack([estimate, se, estimate - reach, estimate + reach])
 
     def _degrees_of_freedom(self) -> float:
-        return self.trial_.degrees_of_freedom
+        return self._about.degrees_of_freedom
 
     def _estimate(self, X: Floats | None) -> Floats:
         return self._estimate_with_se(X)[0]

@@ -36,6 +36,8 @@ class LinearInteraction(Estimator):
         >>> fw.LinearInteraction().fit(trial).effects(new_patients)
     """
 
+    _SAVED = ("_terms", "_modifying", "_coefficients", "_covariance")
+
     errors: Literal["hc3", "classical"] = "hc3"
     splines: bool | int = False
 

@@ -36,6 +36,8 @@ class MetaLearner(Estimator):
         n_halvings: Pairs of half-sample fits behind each standard error.
     """
 
+    _SAVED = ("_terms", "_whole", "_halves")
+
     model: Any = None
     _: KW_ONLY
     effect_model: Any = None
@@ -91,7 +93,17 @@ class MetaLearner(Estimator):
         return self._estimate(X), np.sqrt(squares / (4 * self.n_halvings))
 
     def _degrees_of_freedom(self) -> float:
-        return min(self.n_halvings, self.trial_.degrees_of_freedom)
+        return min(self.n_halvings, self._about.degrees_of_freedom)
+
+    def _saved(self) -> dict[str, Any]:
+        for option in ("model", "effect_model", "propensity_model"):
+            if (own := getattr(self, option)) is not None:
+                raise ForwhomError(
+                    f"This {type(self).__name__} cannot be saved: its {option} is your own "
+                    f"{type(own).__name__}, which only a pickle could hold."
+                )
+        self._estimate_with_se(self._about.ranges)  # which fits the halves
+        return super()._saved()
 
     def _halvings(self) -> list[Flags]:
         random = seeds.generator(self.random_state, "halves")
@@ -244,3 +256,7 @@ def _blended(propensity: Predictor, control: Predictor, treated: Predictor, X: F
     """Where treatment is likely, the controls' effects rest on the better regression."""
     share = propensity(X).clip(0, 1)
     return np.asarray(share * control(X) + (1 - share) * treated(X))
+
+
+LEARNERS = (SLearner, TLearner, XLearner, RLearner, DRLearner)
+COMBINATIONS = (_blended, _constant, _difference, _under)

@@ -29,7 +29,7 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _FittedForest:
+class FittedForest:
     bins: Bins
     forest: Forest
 
@@ -73,9 +73,7 @@ def fit_regressor(model: Any, rows: Rows, seed: int) -> Predictor:
     if model is None:
         unit = np.unique(rows.unit, return_inverse=True)[1]
         training = Training.from_arrays(rows.X, np.arange(rows.X.shape[1]), unit, rows.weights)
-        return _FittedForest(
-            training.bins, Forest.fit(training, rows.response, None, _FOREST, seed)
-        )
+        return FittedForest(training.bins, Forest.fit(training, rows.response, None, _FOREST, seed))
     from sklearn.base import clone
 
     fresh, seed = clone(model), seed % 2**32

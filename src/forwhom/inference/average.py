@@ -77,6 +77,10 @@ def average_effect(
         fields = _slope(trial, scored.centered_outcome, scored.centered_treatment, rows, scored)
     else:
         fields = _over_arm(scored, rows, int(target == "treated"))
+    low, high = trial.bounds
+    fields |= {
+        key: min(max(fields[key], low - high), high - low) for key in ("estimate", "lower", "upper")
+    }
     population = POPULATIONS[target] + ("" if subset is None else " in the subset")
     return AverageEffect(**fields, population=population, label=trial.effect_label)
 
@@ -109,7 +113,11 @@ def _slope(trial: Trial, y: Floats, w: Floats, rows: Flags, scored: Scores) -> d
     weights = trial.weights * rows
     fit = LeastSquares.fit(np.column_stack([np.ones(len(w)), w]), y, weights)
     errors: Errors = "cluster" if trial.clustered else "jackknife"
-    se = np.sqrt(fit.covariance(errors, trial.unit)[1, 1])
+    se = np.sqrt(
+        scored.floored(
+            fit.covariance(errors, trial.unit)[1, 1], weights * scored.treatment_variance
+        )
+    )
     freedom = scored.degrees_of_freedom(weights * scored.treatment_variance)
     return Interval.around(fit.coefficients[1], se, freedom)
 
@@ -128,6 +136,8 @@ def _over_arm(scored: Scores, rows: Flags, arm: int) -> dict[str, float]:
     spread = np.sum(np.bincount(trial.unit, shares * (scored.effect - predicted)) ** 2)
     return Interval.around(
         predicted + np.average(corrections, weights=weights),
-        np.sqrt(spread + scored.variance_of_mean(corrections, weights)),
+        np.sqrt(
+            scored.floored(spread + scored.variance_of_mean(corrections, weights), weights * chance)
+        ),
         scored.degrees_of_freedom(weights * chance),
     )

@@ -7,7 +7,6 @@ from forwhom.data.trial import Trial, require_two_arms
 from forwhom.inference import nuisance
 from forwhom.inference.scores import Scores, scores
 
-_FEWEST_LOST = 5  # to learn who they are
 _LEAST_CHANCE = 0.05
 
 
@@ -19,7 +18,7 @@ def scores_of_all_enrolled(trial: Trial | Scores, random_state: int | None) -> S
     if isinstance(trial, Scores):
         return trial
     require_two_arms(trial)
-    if trial.enrolment is None or np.count_nonzero(~trial.enrolment.observed) < _FEWEST_LOST:
+    if trial.enrolment is None:
         return scores(trial, random_state=random_state)
     key = ("reweighted", seeds.resolve(random_state))
     if key not in trial.cache:

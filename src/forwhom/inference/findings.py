@@ -36,6 +36,7 @@ from forwhom.inference.projection import (
 )
 from forwhom.inference.ranking import Ranking, autoc, qini
 from forwhom.inference.ratios import Risks, risks
+from forwhom.inference.reliability import TrustCheck
 from forwhom.inference.rule import TreatmentRule, treatment_rule
 from forwhom.inference.scores import scores
 from forwhom.inference.subgroups import (
@@ -91,6 +92,7 @@ class Findings:
     effects: pd.DataFrame | None
     validation: Validation | None
     rule: TreatmentRule | None
+    trust: TrustCheck | None = None
 
     @property
     def p_heterogeneity(self) -> float:
@@ -141,7 +143,7 @@ def investigate(trial: Trial, target: Target, n_contrasts: int, seed: int) -> Fi
     curved = [name for name in ranked if name in importance.modifiers and has_curve(trial, name)]
 
     stage("Sampling per-patient effects")
-    fitted = _optional("per-patient effects", lambda: _fit_model(trial, seed))
+    fitted = optional("per-patient effects", lambda: _fit_model(trial, seed))
     stage("Validating on held-out patients")
     return Findings(
         trial=trial,
@@ -158,12 +160,12 @@ def investigate(trial: Trial, target: Target, n_contrasts: int, seed: int) -> Fi
         planned=subgroups(trial.subgroups) if trial.subgroups else None,
         subgroups=subgroups(trial.covariates),
         importance=importance,
-        projection=_optional("projection", lambda: best_linear_projection(scored, projected)),
+        projection=optional("projection", lambda: best_linear_projection(scored, projected)),
         n_projected=len(projected),
         curves=[effect_curve(scored, name, random_state=seed) for name in curved[:_MOST_CURVES]],
         model=fitted[0] if fitted else None,
         effects=fitted[1] if fitted else None,
-        validation=_optional("held-out validation", lambda: _validate(trial, seed)),
+        validation=optional("held-out validation", lambda: _validate(trial, seed)),
         rule=treatment_rule(scored, random_state=seed) if trial.better else None,
     )
 
@@ -187,7 +189,7 @@ def _validate(trial: Trial, seed: int) -> Validation:
         "linear": LinearInteraction(),
     }
     versus = {
-        name: _optional(f"comparison with the {name} model", partial(gains, versus=rival))
+        name: optional(f"comparison with the {name} model", partial(gains, versus=rival))
         for name, rival in rivals.items()
     }
     return Validation(
@@ -199,7 +201,7 @@ def _validate(trial: Trial, seed: int) -> Validation:
     )
 
 
-def _optional(part: str, step: Callable[[], Step]) -> Step | None:
+def optional(part: str, step: Callable[[], Step]) -> Step | None:
     try:
         return step()
     except ForwhomError as error:

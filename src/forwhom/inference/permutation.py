@@ -6,6 +6,7 @@ import numpy as np
 
 from forwhom import seeds, threads
 from forwhom.arrays import Floats
+from forwhom.data.allocation import reassign
 from forwhom.estimators.forest.engine import IMPORTANCE_DEPTH, Forest
 from forwhom.estimators.forest.settings import Settings
 from forwhom.estimators.forest.training import Training
@@ -32,7 +33,9 @@ def permutation_threshold(
 
     def importance(draw: int) -> Floats:
         random = seeds.generator(random_state, "permutation", draw)
-        treatment = _reassign(scores, random) if draw else trial.treatment
+        treatment = (
+            reassign(trial.arm, trial.unit, scores.propensity, random) if draw else trial.arm
+        )
         seed = int(random.integers(2**63))
         centered = treatment - scores.propensity
         forest = Forest.fit(training, scores.residuals_if_constant, centered, settings, seed)
@@ -41,22 +44,3 @@ def permutation_threshold(
     observed, *null = threads.run_each(importance, range(1 + permutations))
     largest = np.sort(np.max(null, axis=1))
     return observed, float(largest[-int(_LEVEL * (1 + permutations))])
-
-
-def _reassign(scores: Scores, random: np.random.Generator) -> Floats:
-    """Another allocation that the design could have given."""
-    trial = scores.trial
-    sizes = np.bincount(trial.unit)
-    treated_share = np.bincount(trial.unit, trial.treatment) / sizes
-    whole_units = np.isin(treated_share, (0, 1)).all()
-    if np.ptp(scores.propensity) > 0:
-        luck = (
-            random.random(trial.n_units)[trial.unit] if whole_units else random.random(len(trial))
-        )
-        return (luck < scores.propensity).astype(float)
-    if whole_units:
-        return np.asarray(random.permutation(treated_share)[trial.unit])
-    reassigned = np.empty(len(trial))
-    shuffled_within_units = np.lexsort((random.random(len(trial)), trial.unit))
-    reassigned[np.argsort(trial.unit, kind="stable")] = trial.treatment[shuffled_within_units]
-    return reassigned

@@ -8,7 +8,8 @@ import pandas as pd
 
 from forwhom import plotting, seeds
 from forwhom.arrays import Floats, Integers
-from forwhom.data.trial import Direction, Trial
+from forwhom.data.cohort import Direction
+from forwhom.data.trial import Trial
 from forwhom.errors import require_choice
 from forwhom.inference.held_out import as_held_out
 from forwhom.inference.scores import Scores, scores

@@ -15,6 +15,8 @@ from forwhom.estimators.censoring import completed
 from forwhom.inference import nuisance
 from forwhom.results import Interval
 
+_FEW_EVENTS = 5
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scores:
@@ -80,11 +82,28 @@ class Scores:
         trial = self.trial
         if trial.binary:
             risk = (trial.y - self.residuals).clip(0, 1)
-            return np.asarray(risk * (1 - risk))
-        usual = trial.y == np.median(trial.y) if trial.failed is None else ~trial.failed
-        if np.mean(usual) < 0.5:
+            floor = risk * (1 - risk)
+        elif np.mean(trial.unusual) > 0.5:
             return np.zeros(len(trial))
-        return (np.bincount(trial.arm, self.residuals**2) / np.bincount(trial.arm))[trial.arm]
+        else:
+            floor = (np.bincount(trial.arm, self.residuals**2) / np.bincount(trial.arm))[trial.arm]
+        return np.asarray(np.maximum(floor, self._sparse * np.mean(self.centered_outcome**2)))
+
+    @cached_property
+    def _sparse(self) -> Flags:
+        """Patients whose arm has too few events to know its variance, and takes the trial's."""
+        trial = self.trial
+        if np.mean(trial.unusual) > 0.5:
+            return np.zeros(len(trial), bool)
+        events = np.bincount(trial.arm, trial.unusual & (trial.weights > 0))
+        return np.asarray(events < _FEW_EVENTS)[trial.arm]
+
+    def floored(self, variance: float, weights: Floats) -> float:
+        """The variance of an average effect with these weights, if few events make it too small."""
+        if (weights > 0).sum() == (self.trial.weights > 0).sum() and not self._sparse.any():
+            return variance
+        leverage = weights * self.centered_treatment / self.treatment_variance / weights.sum()
+        return max(variance, float(np.sum(leverage**2 * self.least_variance)))
 
     @cached_property
     def residuals_if_constant(self) -> Floats:
@@ -99,10 +118,7 @@ class Scores:
         weights = self.trial.weights * rows
         estimate = float(np.average(values, weights=weights))
         variance = self.variance_of_mean(values - estimate, weights)
-        if values is self.values and not rows.all():
-            leverage = weights * self.centered_treatment / self.treatment_variance / weights.sum()
-            variance = max(variance, np.sum(leverage**2 * self.least_variance))
-        se = np.sqrt(variance)
+        se = np.sqrt(self.floored(variance, weights) if values is self.values else variance)
         return Interval.around(estimate, se, self.degrees_of_freedom(weights), one_sided=one_sided)
 
     def variance_of_mean(self, deviations: Floats, weights: Floats) -> float:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from forwhom import plotting
 from forwhom.arrays import Flags, Floats
+from forwhom.data.encoding import SMALLEST_GROUP
 from forwhom.data.trial import Trial
 from forwhom.errors import ForwhomError
 from forwhom.inference.scores import scores
@@ -21,7 +22,10 @@ _TIMES = 21  # a curve is read at even times, so that no step is one patient's
 
 @dataclass(frozen=True, repr=False)
 class SurvivalCurves(Result):
-    """`restricted_means` are the areas under the control's curve and the treated arm's."""
+    """`restricted_means` are the areas under the control's curve and the treated arm's.
+
+    A curve ends where fewer than five patients remain.
+    """
 
     table: pd.DataFrame
     restricted_means: tuple[float, float]
@@ -57,12 +61,13 @@ def survival_curves(trial: Trial, *, random_state: int | None = None) -> Surviva
         raise ForwhomError("Survival curves need a time to an event: give event= or censored=.")
     weights = trial.weights / np.where(trial.arm, propensity, 1 - propensity)
     times = np.linspace(0, trial.follow_up.horizon, _TIMES)
-    table, areas = pd.DataFrame(index=pd.Index(times, name=trial.outcome_name)), []
+    table, areas = pd.DataFrame(index=pd.Index(times, name=trial.label)), []
     for arm, name in enumerate(("control", "treated")):
         rows = (trial.arm == arm) & (weights > 0)
         steps, levels = _kaplan_meier(trial.time[rows], trial.failed[rows], weights[rows])
         table[name] = levels[np.searchsorted(steps, times, "right")]
-        table[f"n_{name}"] = rows.sum() - np.searchsorted(np.sort(trial.time[rows]), times)
+        table[f"n_{name}"] = 1.0 * rows.sum() - np.searchsorted(np.sort(trial.time[rows]), times)
+        table.loc[table[f"n_{name}"] < SMALLEST_GROUP, [name, f"n_{name}"]] = np.nan
         areas.append(
             float(levels @ np.diff(steps.clip(max=times[-1]), prepend=0, append=times[-1]))
         )

@@ -20,7 +20,7 @@ def audit_section(trial: Trial) -> Section:
     ]
     if trial.origin.where is not None:
         paragraphs.insert(
-            1, f"The filter {trial.origin.where} left out {trial.origin.n_filtered:,} rows."
+            1, f"The filter {trial.origin.shown_filter} left out {trial.origin.n_filtered:,} rows."
         )
     table = analysis_set(trial)
     shown = readable(table, {name: name.capitalize() for name in table.columns})

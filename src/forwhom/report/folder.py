@@ -27,10 +27,12 @@ def require_writable(folder: Path, names: Iterable[str]) -> None:
         )
 
 
-def write(folder: Path, files: Mapping[str, str]) -> None:
+def write(folder: Path, files: Mapping[str, str | bytes]) -> None:
     """Put these files in place of those that an earlier `write` left. Others stay."""
     require_writable(folder, files)
-    contents = {name: text.encode() for name, text in files.items()}
+    contents = {
+        name: each.encode() if isinstance(each, str) else each for name, each in files.items()
+    }
     manifest = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
     contents[_MANIFEST] = json.dumps({"files": manifest}, indent=1).encode()
     try:

@@ -32,6 +32,15 @@ def figure(value: float, precision: float | None = None) -> str:
     return f"{round(value, decimals) + 0.0:,.{decimals}f}".replace("-", "−")
 
 
+def with_error(value: float, error: float) -> str:
+    if pd.isna(value) or pd.isna(error):
+        return figure(value)
+    precision = max(10 * error, abs(value) / 100)
+    if precision < 1e-9:  # two methods that differ only by rounding
+        return "0"
+    return f"{figure(value, precision)} ({figure(error, precision)})"
+
+
 def interval(row: Any) -> str:
     """From anything with `lower`, `upper` and `se` keys."""
     if not math.isfinite(row["lower"]):

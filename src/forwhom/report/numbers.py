@@ -5,8 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from forwhom.data.trial import Trial
 from forwhom.inference.findings import Findings, Validation
 from forwhom.inference.ranking import Ranking
+from forwhom.inference.reliability import TrustCheck
 from forwhom.inference.subgroups import QuantileEffects
 from forwhom.inference.survival_curves import SurvivalCurves
 from forwhom.report.tables import effect_percentiles
@@ -49,17 +51,17 @@ def contrast_numbers(findings: Findings) -> dict[str, Any]:
         "convergence": model and asdict(model.convergence_),
         "validation": findings.validation and _validation(findings.validation),
         "rule": _rule(findings),
+        "trust": findings.trust and _trust(findings.trust),
     }
 
 
-def patient_effects(findings: Findings) -> pd.DataFrame:
-    assert findings.effects is not None
-    trial = findings.trial
+def by_patient(trial: Trial, table: pd.DataFrame) -> pd.DataFrame:
+    """`table` behind each patient's ID or row, and the contrast's arms."""
     arms = pd.DataFrame({"treated": trial.arms[1], "control": trial.arms[0]}, range(len(trial)))
     source = pd.Series(trial.index.to_flat_index(), name=trial.index.name or "row")
-    if trial.origin.path is not None and trial.index.name is None:
+    if "file" in trial.origin.paths and trial.index.name is None:
         source += 1  # people count a file's rows from 1
-    return pd.concat([source, arms, findings.effects.reset_index(drop=True)], axis="columns")
+    return pd.concat([source, arms, table.reset_index(drop=True)], axis="columns")
 
 
 def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
@@ -69,6 +71,18 @@ def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
 def _survival(curves: SurvivalCurves) -> dict[str, Any]:
     means = dict(zip(("control", "treated"), curves.restricted_means, strict=True))
     return {"restricted_means": means, "curves": _records(curves.table.rename_axis("time"))}
+
+
+def _trust(trust: TrustCheck) -> dict[str, Any]:
+    return {
+        "false_positives": trust.false_positives,
+        "false_positives_mcse": trust.false_positives_mcse,
+        "null_trials": trust.null_trials,
+        "detectable": _records(trust.detectable),
+        "power": trust.power.to_dict("records"),
+        "planted_sd": trust.planted_sd,
+        "accuracy": _records(trust.table),
+    }
 
 
 def _quantiles(result: QuantileEffects) -> dict[str, Any]:

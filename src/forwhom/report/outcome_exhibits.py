@@ -48,9 +48,11 @@ def ratios_by_risk(risks: Risks | None) -> Iterator[Exhibit]:
         yield replace(_risk_exhibit("ratios-by-risk", caption, svg, part.table), folded=True)
 
 
-def ratios_by_subgroup(risks: Risks | None) -> Iterator[Exhibit]:
-    if risks is not None:
-        table = risks.table[1 + Findings.RISK_GROUPS :]
+def ratios_by_subgroup(findings: Findings) -> Iterator[Exhibit]:
+    if findings.risks is not None:
+        table = findings.risks.table[1 + Findings.RISK_GROUPS :]
+        if not findings.heterogeneous:  # they would invite treating by subgroup
+            table = table.drop(columns=table.filter(like="nnt").columns)
         caption = "The subgroups' risks and ratios."
         yield replace(_risk_exhibit("ratios-by-subgroup", caption, None, table), folded=True)
 

@@ -16,6 +16,7 @@ from forwhom.report.design_sections import balance_sections
 from forwhom.report.formats import p_clause
 from forwhom.report.page import Exhibit, Section, drawn
 from forwhom.report.tables import effect_percentiles, exhibit_of
+from forwhom.report.trust_sections import trust_sections
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,7 +42,8 @@ def sections(findings: Findings) -> list[Section]:
         _validation,
         _rule,
     )
-    return [section for write in writers for section in write(findings)]
+    written = [section for write in writers for section in write(findings)]
+    return [*written, *trust_sections(findings.trust)]
 
 
 def _unless_heterogeneous(findings: Findings) -> list[str]:
@@ -113,7 +115,7 @@ def _planned(findings: Findings) -> Iterator[Section]:
 def _subgroups(findings: Findings) -> Iterator[Section]:
     if not findings.subgroups.table.empty:
         exhibit = _subgroup_exhibit("subgroups", findings.subgroups)
-        exhibits = [exhibit, *outcome_exhibits.ratios_by_subgroup(findings.risks)]
+        exhibits = [exhibit, *outcome_exhibits.ratios_by_subgroup(findings)]
         yield Section("Subgroups", _unless_heterogeneous(findings), exhibits)
 
 

@@ -1,6 +1,8 @@
 """Assemble the report on a whole trial."""
 
+import platform
 from collections.abc import Iterator, Sequence
+from importlib import metadata
 
 import forwhom
 from forwhom.data.trial import Trial
@@ -38,7 +40,20 @@ def trial_page(
 
 def _methods(trial: Trial, contrasts: Sequence[Findings], seed: int) -> Section:
     text = " ".join(_method_sentences(trial, contrasts))
-    return Section("Methods", [text, f"forwhom {forwhom.__version__}, seed {seed}."])
+    versions = ", ".join(f"{name} {version}" for name, version in software().items())
+    files = [
+        f"{trial.origin.paths[key].name} has the SHA-256 {digest}."
+        for key, digest in trial.origin.digests.items()
+    ]
+    repeat = (
+        "This page shows every analysis that was run. To repeat them: forwhom analyze plan.toml"
+    )
+    return Section("Methods", [text, f"{versions}; seed {seed}.", *files, repeat])
+
+
+def software() -> dict[str, str]:
+    libraries = {name: metadata.version(name) for name in ("numpy", "numba", "scipy")}
+    return {"forwhom": forwhom.__version__, "Python": platform.python_version()} | libraries
 
 
 def _method_sentences(trial: Trial, contrasts: Sequence[Findings]) -> Iterator[str]:
@@ -73,3 +88,5 @@ def _method_sentences(trial: Trial, contrasts: Sequence[Findings]) -> Iterator[s
         "curves, steps and their products, from four reversible-jump chains. Rankings and rules "
         "were judged on five sequential folds. All effects are differences, treated minus control."
     )
+    if any(findings.trust for findings in contrasts):
+        yield "Error rates and coverage were checked by simulation on the trial's own covariates."

@@ -7,6 +7,7 @@ from forwhom.inference.findings import Findings
 from forwhom.inference.importance import LEVEL
 from forwhom.report.formats import figure, interval, p_clause
 from forwhom.report.page import Summary
+from forwhom.report.trust_sections import how_far_to_trust, what_could_be_missed
 
 
 def verdict(findings: Findings) -> Summary:
@@ -66,7 +67,7 @@ def _overall(findings: Findings) -> str:
             f"Compared with {control}, {treated} {'raises' if raises else 'lowers'} {measure} by "
             f"{figure(abs(effect['estimate']), effect['se'])}{unit} {among} {uncertainty}."
         )
-        if trial.better:
+        if trial.better and findings.p_average < LEVEL:
             helps = raises == (trial.better == "higher")
             sentence += f" That is a {'benefit' if helps else 'harm'}."
     if findings.n_contrasts > 1:
@@ -97,7 +98,7 @@ def _variation(findings: Findings) -> str:
         )
         return (
             f"The differences between patients are no larger than chance would give ({test}). "
-            f"That does not prove the effect equal for all: differences could be missed.{lead}"
+            f"{what_could_be_missed(findings.trust, findings.trial)}{lead}"
         )
     along = (
         f"It varies with {quote(modifiers, 8)}."
@@ -162,8 +163,4 @@ def _decision(findings: Findings) -> str:
         )
     elif findings.rule is not None:
         sentences.append("No simple rule was shown to beat one choice for all patients.")
-    sentences.append(
-        "Read each patient's number with its interval, which is right on average over patients "
-        "and no promise for each one."
-    )
-    return " ".join(sentences)
+    return " ".join([*sentences, how_far_to_trust(findings.trust)])

@@ -59,7 +59,7 @@ class Replicate:
 
     number: int
     trial: Trial
-    new: Floats
+    new: Floats | Trial
     truth: Floats
     scored: int
     followed: Integers
@@ -225,7 +225,10 @@ class Design:
     ) -> Floats:
         if self.binary:
             if (np.abs(mean - 0.5) > 0.5 + 1e-9).any():
-                raise ForwhomError("A binary outcome's chance must lie from 0 to 1 in both arms.")
+                raise ForwhomError(
+                    f"A binary outcome's chance must lie from 0 to 1 in both arms, but in the "
+                    f"design {self.key} it runs from {mean.min():.2g} to {mean.max():.2g}."
+                )
             return (random.random(len(X)) < mean).astype(float)
         if callable(self.noise):
             return mean + _each(self.noise(random, X, treatment), X, "noise")

@@ -13,11 +13,11 @@ from forwhom.estimators.linear import TwoStep
 from forwhom.inference.importance import variable_importance
 from forwhom.inference.ranking import SHARES
 from forwhom.report import formats
+from forwhom.report.formats import with_error
 from forwhom.report.page import Exhibit, Section, drawn
 from forwhom.report.tables import readable
 from forwhom.simulation.designs import Design
 from forwhom.simulation.panels import facets, shared_legend, styles
-from forwhom.simulation.study_report import with_error
 from forwhom.simulation.study_result import StudyResult
 
 if TYPE_CHECKING:

@@ -3,7 +3,6 @@
 import os
 import pkgutil
 import sys
-import tomllib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from itertools import product
@@ -13,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from forwhom.arrays import Floats, Integers
-from forwhom.errors import ForwhomError, require_choice, suggest
+from forwhom.errors import ForwhomError, require_choice
 from forwhom.expressions import evaluate
 from forwhom.simulation.benchmark_study import benchmark
 from forwhom.simulation.designs import Covariates, Design
 from forwhom.simulation.gong_study import gong
 from forwhom.simulation.study import Study
 from forwhom.simulation.thesis_study import thesis
+from forwhom.toml_files import read_toml, require_keys
 
 _STUDY_KEYS = ("title", "replicates", "seed", "methods", "design")
 _COVARIATE_KEYS = [field.name for field in fields(Covariates)]
@@ -58,13 +58,8 @@ def find_study(name: str) -> Study:
 def read_study(path: str | os.PathLike[str]) -> Study:
     """The study in a TOML file. Each list in a design makes a grid of designs."""
     path = Path(path)
-    try:
-        content = tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise ForwhomError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except ValueError as error:
-        raise ForwhomError(f"{path.name} is not valid TOML in UTF-8: {error}.") from error
-    _require_keys(content, _STUDY_KEYS, ("methods", "design"), path.name)
+    content = read_toml(path)
+    require_keys(content, _STUDY_KEYS, ("methods", "design"), path.name)
     tables, methods = _as_list(content.pop("design")), _as_list(content.pop("methods"))
     designs = [
         design for number, table in enumerate(tables, 1) for design in _designs(table, number)
@@ -80,19 +75,10 @@ def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _require_keys(table: Any, known: Any, required: tuple[str, ...], place: str) -> None:
-    if not isinstance(table, dict):
-        raise ForwhomError(f"{place} must be a table of keys and values.")
-    for key in table.keys() - set(known):
-        raise ForwhomError(f"{place} has an unknown key {key!r}. {suggest(key, known)}")
-    for key in set(required) - table.keys():
-        raise ForwhomError(f"{place} needs the key {key!r}.")
-
-
 def _designs(table: dict[str, Any], number: int) -> Iterator[Design]:
-    _require_keys(table, _DESIGN_KEYS, ("n", "effect"), f"Design {number}")
+    require_keys(table, _DESIGN_KEYS, ("n", "effect"), f"Design {number}")
     parameters = table.pop("parameters", {})
-    _require_keys(parameters, parameters, (), f"The parameters of design {number}")
+    require_keys(parameters, parameters, (), f"The parameters of design {number}")
     for name in parameters.keys() & set(_DESIGN_KEYS):
         raise ForwhomError(f"The parameter {name!r} has the name of a design's key. Rename it.")
     grid = {"name": f"design {number}"} | table | parameters
@@ -118,7 +104,7 @@ def _method(entry: Any, folder: Path) -> tuple[str, Any]:
     """A method's name, or a table of `name`, `use` ("module:Class") and the class's options."""
     if isinstance(entry, str):
         return entry, entry
-    _require_keys(entry, entry, ("name", "use"), "A method that is not a name")
+    require_keys(entry, entry, ("name", "use"), "A method that is not a name")
     name, use = str(entry.pop("name")), str(entry.pop("use"))
     sys.path.append(str(folder.resolve()))  # for a module beside the file, in workers too
     try:

@@ -7,6 +7,7 @@ import pandas as pd
 import forwhom
 from forwhom.plotting import height_for
 from forwhom.report import formats
+from forwhom.report.formats import with_error
 from forwhom.report.page import Exhibit, Page, Part, Section, drawn
 from forwhom.report.tables import readable
 from forwhom.simulation.panels import METRIC_NAMES
@@ -69,12 +70,3 @@ def _summary_exhibit(summary: pd.DataFrame, labels: list[str]) -> Exhibit:
     caption = "Monte Carlo errors are in brackets. summary.csv has more metrics."
     folded = len(shown) > _MOST_ROWS_UNFOLDED
     return Exhibit("summary", caption, None, None, shown, len(labels) + 1, folded)
-
-
-def with_error(value: float, error: float) -> str:
-    if pd.isna(value) or pd.isna(error):
-        return formats.figure(value)
-    precision = max(10 * error, abs(value) / 100)
-    if precision < 1e-9:  # two methods that differ only by rounding
-        return "0"
-    return f"{formats.figure(value, precision)} ({formats.figure(error, precision)})"

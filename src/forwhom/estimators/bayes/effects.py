@@ -43,6 +43,8 @@ class BayesianEffects(Estimator):
         >>> model.effects(new_patients)
     """
 
+    _SAVED = ("_swapped", "_views", "_assignment", "_outcome", "_anchor", "_unseen", "convergence_")
+
     random_state: int | None = None
     n_jobs: int | None = None
 
@@ -88,7 +90,7 @@ class BayesianEffects(Estimator):
 
         table = np.vstack(self._by_block(X, summarize, baseline=True))
         names = [arm + end for arm in ("control", "treated") for end in ("", "_lower", "_upper")]
-        return pd.DataFrame(table.clip(*self.trial_.bounds), index, names)
+        return pd.DataFrame(table.clip(*self._about.bounds), index, names)
 
     def probability_above(self, threshold: float = 0.0, new: Any = None) -> "pd.Series[float]":
         """For each patient, the probability that the effect is greater than `threshold`."""
@@ -108,11 +110,13 @@ class BayesianEffects(Estimator):
         """
         X, index = self._patients(new)
         weights = self.trial_.weights if X is None else np.ones(len(X))
-        counts, shares = membership(self.trial_, X, index, groups, weights)
+        counts, shares = membership(
+            self._about.encoding, self.trial_.X if X is None else X, index, groups, weights
+        )
         parts = self._by_block(X, lambda seen, rows: shares[:, rows] @ self._draws(seen).T)
         summary = _summary(np.sum(parts, axis=0).T, level)
         table = pd.DataFrame(summary, counts.index, ["estimate", "se", "lower", "upper"])
-        return GroupEffects(pd.concat([counts, table], axis="columns"), self.trial_.effect_label)
+        return GroupEffects(pd.concat([counts, table], axis="columns"), self._about.effect_label)
 
     def _table(self, X: Floats | None, level: float) -> Floats:
         return np.vstack(self._by_block(X, lambda seen, _: _summary(self._draws(seen), level)))
@@ -133,7 +137,7 @@ class BayesianEffects(Estimator):
     ) -> list[Floats]:
         """The propensity is in the baseline alone, which cancels from a continuous effect."""
         patients = self.trial_.X if X is None else X
-        adjusters = len(self.trial_.wide_encoding.owner) - patients.shape[1]  # averaged over
+        adjusters = len(self._about.wide_encoding.owner) - patients.shape[1]  # averaged over
 
         def run(start: int) -> Floats:
             rows = slice(start, start + ROWS_PER_BLOCK)

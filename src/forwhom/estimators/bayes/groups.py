@@ -9,7 +9,7 @@ from scipy import sparse
 
 from forwhom import plotting
 from forwhom.arrays import Floats
-from forwhom.data.trial import Trial
+from forwhom.data.encoding import Encoding
 from forwhom.errors import ForwhomError
 from forwhom.results import Result
 
@@ -38,15 +38,15 @@ class GroupEffects(Result):
 
 
 def membership(
-    trial: Trial, X: Floats | None, index: "pd.Index[Any]", groups: Any, weights: Floats
+    encoding: Encoding, X: Floats, index: "pd.Index[Any]", groups: Any, weights: Floats
 ) -> tuple["pd.Series[int]", Any]:
     """Each group's size, and its patients' shares in it (groups, patients)."""
     name = groups if isinstance(groups, str) else getattr(groups, "name", None) or "group"
     if groups is None:
         groups = np.full(len(index), "all")
     elif isinstance(groups, str):
-        groups = trial.encoding.decode(trial.X if X is None else X, groups)
-        if name not in trial.encoding.categories and len(np.unique(groups)) > _MOST_VALUES:
+        groups = encoding.decode(X, groups)
+        if name not in encoding.categories and len(np.unique(groups)) > _MOST_VALUES:
             raise ForwhomError(
                 f"{name!r} is continuous. Give labels, such as patients[{name!r}] > 0."
             )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -55,6 +56,8 @@ class CausalForest(Estimator):
         >>> forest.effects(new_patients)
     """
 
+    _SAVED = ("_forest", "_bins", "_owner", "_correction", "tuning_")
+
     n_trees: int = Settings.n_trees
     ci_group_size: int = Settings.ci_group_size
     sample_fraction: float = Settings.sample_fraction
@@ -92,6 +95,7 @@ class CausalForest(Estimator):
                 settings = replace(settings, **self.tuning_.settings)
             self._forest = Forest.fit(training, outcome, treatment, settings, seed)
             self._training, self._correction = training, None
+            self._bins, self._owner = training.bins, training.owner
             if self.local_linear:
                 self._sloping = Sloping.choose(trial, self._forest, training, self.local_linear)
                 self._correction = LocalLinear.fit(
@@ -108,10 +112,8 @@ class CausalForest(Estimator):
 
         It favours covariates with many values and is no test: see `fw.variable_importance`.
         """
-        covariates = pd.Index(self.trial_.covariates, name="covariate")
-        return pd.Series(
-            self._forest.split_importance(self._training.owner), covariates, name="importance"
-        )
+        covariates = pd.Index(self._about.encoding.names, name="covariate")
+        return pd.Series(self._forest.split_importance(self._owner), covariates, name="importance")
 
     def _estimate(self, X: Floats | None) -> Floats:
         if self._correction is not None:
@@ -129,8 +131,17 @@ class CausalForest(Estimator):
         return _require_answers(estimate), np.sqrt(_require_answers(variance))
 
     def _coded(self, X: Floats | None) -> tuple[Integers, ...]:
-        training = self._training
-        return (training.codes, training.unit_of_row) if X is None else (training.bins.code(X),)
+        if X is None:
+            return self._training.codes, self._training.unit_of_row
+        return (self._bins.code(X),)
+
+    def _saved(self) -> dict[str, Any]:
+        if self._correction is not None:
+            raise ForwhomError(
+                "A forest with local_linear cannot be saved: it predicts from the trial's own "
+                "rows. Save one without it, or a BayesianEffects."
+            )
+        return super()._saved()
 
     def _settings(self) -> Settings:
         require_count("n_trees", self.n_trees, 1)

@@ -1,0 +1,96 @@
+"""plan.toml: every option of an analysis as it was resolved, so that it can be repeated."""
+
+import inspect
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from forwhom.analysis import demo
+from forwhom.data import columns
+from forwhom.data.trial import Trial
+from forwhom.errors import ForwhomError, ForwhomWarning, quote
+from forwhom.toml_files import read_toml, require_keys
+
+FORMAT = 1
+
+_OF_THE_ANALYSIS = {"target": "target", "note": "note", "seed": "random_state"}
+_OF_THE_ANALYSIS |= {"trust_replicates": "trust_replicates"}
+_OF_THE_TRIAL = list(inspect.signature(Trial).parameters)[1:]
+_PATHS = ("file", "join")
+_PRIVATE_FILTER = "confidential/where.txt"
+_HEADER = "# To repeat this analysis: forwhom analyze plan.toml --out DIR\n"
+_NO_FILE = '# The data were not read from files. Save them, and add file = "..." and any join.\n'
+
+
+def plan_files(trial: Trial, options: dict[str, Any], folder: Path) -> dict[str, str]:
+    """`options` are those of the analysis. Paths are relative to `folder`, where it will lie."""
+    origin = trial.origin
+    paths = {key: _relative(path, folder) for key, path in origin.paths.items()}
+    given = {key: _plain(key, value) for key, value in origin.options.items() if value is not None}
+    given |= {"control": trial.arms[0]}
+    if trial.follow_up is not None:
+        given |= {"horizon": trial.follow_up.horizon, "estimand": trial.follow_up.estimand}
+    files = {}
+    if origin.filter_names_patients:
+        files[_PRIVATE_FILTER], given["where_file"] = given.pop("where"), _PRIVATE_FILTER
+    source = {"demo": True} if options["note"] == demo.NOTE else paths
+    plan = (
+        {"format": FORMAT}
+        | source
+        | {key: value for key, value in sorted(given.items()) if value != []}
+    )
+    plan |= {key: value for key, value in options.items() if value is not None}
+    if origin.digests:
+        plan["sha256"] = origin.digests
+    header = _HEADER + ("" if source.keys() & {"file", "demo"} else _NO_FILE)
+    return files | {"plan.toml": header + tomli_w.dumps(plan)}
+
+
+def read_plan(path: Path) -> tuple[Trial, dict[str, Any]]:
+    """The trial, and the keywords of `analyze`."""
+    plan = read_toml(path)
+    if plan.pop("format", FORMAT) != FORMAT:
+        raise ForwhomError(f"{path.name} is in a format later than {FORMAT}. Upgrade forwhom.")
+    simulated = plan.pop("demo", False)
+    if (private := plan.pop("where_file", None)) is not None:
+        try:
+            plan["where"] = (path.parent / str(private)).read_text("utf-8")
+        except OSError as error:
+            raise ForwhomError(
+                f"Cannot read the plan's filter, {private}: {error.strerror}."
+            ) from error
+    required = ("outcome", "treatment") if simulated else ("file", "outcome", "treatment")
+    require_keys(plan, [*_OF_THE_TRIAL, *_OF_THE_ANALYSIS, "file", "sha256"], required, path.name)
+    plan |= {key: path.resolve().parent / str(plan[key]) for key in _PATHS if key in plan}
+    options = {keyword: plan.pop(key) for key, keyword in _OF_THE_ANALYSIS.items() if key in plan}
+    digests = plan.pop("sha256", {})
+    require_keys(digests, _PATHS, (), "sha256")
+    trial = Trial(demo.demo_data() if simulated else plan.pop("file"), **plan)
+    if changed := [
+        key for key, digest in digests.items() if trial.origin.digests.get(key) != digest
+    ]:
+        names = quote(trial.origin.paths.get(key, Path(key)).name for key in changed)
+        message = f"{names} has changed since the plan was written, so the results may differ."
+        warnings.warn(message, ForwhomWarning, stacklevel=2)
+    return trial, options
+
+
+def _relative(path: Path, folder: Path) -> str:
+    same_drive = path.drive == folder.resolve().drive
+    return (Path(os.path.relpath(path, folder.resolve())) if same_drive else path).as_posix()
+
+
+def _plain(key: str, value: Any) -> Any:
+    if isinstance(value, str | bool):
+        return value
+    if key in ("propensity", "horizon"):
+        return float(value)
+    many = key in ("covariates", "adjust", "strata", "subgroups", "categorical", "missing")
+    return (
+        columns.as_list(value)
+        if many or key in ("positive", "negative")
+        else columns.label_of(value)
+    )

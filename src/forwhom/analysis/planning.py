@@ -1,0 +1,241 @@
+"""The sample size that finds a stated heterogeneity, and what to expect of it."""
+
+import math
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from forwhom import plotting, seeds
+from forwhom.data.trial import Trial
+from forwhom.errors import ForwhomError, require_between, require_choice, require_count
+from forwhom.inference.average import average_effect
+from forwhom.inference.reliability import PowerCurve
+from forwhom.inference.scores import scores
+from forwhom.report import folder, formats
+from forwhom.report.page import Exhibit, Page, Part, Section, Summary, drawn
+from forwhom.report.trust_sections import accuracy_exhibit
+from forwhom.results import Result
+from forwhom.simulation.detection import (
+    PER_PATIENT,
+    USUALLY_FOUND,
+    GlobalTest,
+    accuracy,
+    rejection_rates,
+)
+from forwhom.simulation.likeness import Likeness, Shape
+from forwhom.simulation.study import Study
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+FEWEST, MOST = 40, 50_000  # patients
+MAIN_FILES = ("report.html", "results.json")
+
+_POPULATION = 20_000
+_PER_DESIGN = 20  # replicates
+_SCOUTED = (0.45, 0.7, 1, 1.4, 2.2)  # times the size guessed
+_MOST_SCOUTINGS = 4
+
+
+@dataclass(frozen=True, repr=False)
+class SampleSize(Result):
+    """`n` is both arms together. `to_frame` has each per-patient method's accuracy at about it."""
+
+    n: int
+    n_mcse: float
+    table: pd.DataFrame
+    simulated: pd.DataFrame  # the power found at each size tried
+    curve: PowerCurve  # along the root of the size
+    planted: str
+
+    @property
+    def title(self) -> str:
+        return f"{self.n:,} patients give {self.curve.power:.0%} power to find {self.planted}"
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.table.copy()
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        ax = plotting.styled(ax, "Patients in both arms", "Chance that the test finds it")
+        tried = self.simulated
+        sizes = np.linspace(min(tried["n"].min(), 0.4 * self.n), max(tried["n"].max(), 2 * self.n))
+        ax.plot(sizes, self.curve.at(np.sqrt(sizes)), color=plotting.BLUE, label="Fitted")
+        ax.scatter(
+            tried["n"],
+            tried["power"],
+            tried["replicates"] ** 0.5 * 3,
+            plotting.BLUE,
+            label="Simulated",
+        )
+        plotting.draw_reference(ax.axvline, self.n, f"{self.n:,} patients")
+        plotting.draw_power_axis(ax, self.curve.power)
+        return ax
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write a report, its numbers, figure and tables."""
+        sentences = [
+            f"The Monte Carlo error of that number is {self.n_mcse:,.0f}. It counts patients with "
+            "an outcome, and is for the global test at the 5% level."
+        ]
+        caption = "Larger points rest on more simulated trials."
+        curve = Exhibit("power", caption, drawn(self.plot), self.simulated)
+        sections = [
+            Section("Power", [], [curve]),
+            Section("What to expect patient by patient", [], [accuracy_exhibit(self.table, None)]),
+        ]
+        page = Page(
+            "How many patients?",
+            "By simulation.",
+            [Summary(self.title, sentences)],
+            [Part(None, sections)],
+        )
+        numbers = {
+            "n": self.n,
+            "n_mcse": self.n_mcse,
+            "power": self.curve.power,
+            "planted": self.planted,
+        }
+        numbers["simulated"] = self.simulated.to_dict("records")
+        numbers["accuracy"] = self.table.reset_index().to_dict("records")
+        folder.write(Path(path), page.files() | {"results.json": formats.to_json(numbers)})
+        return Path(path)
+
+
+def power(
+    pilot: Trial | None = None,
+    *,
+    heterogeneity: float | None = None,
+    difference: float | None = None,
+    shape: Shape | None = None,
+    noise: float | None = None,
+    risk: float | None = None,
+    n_covariates: int | None = None,
+    allocation: float | None = None,
+    power: float = 0.8,
+    replicates: int = 400,
+    random_state: int | None = None,
+    n_jobs: int | None = None,
+) -> SampleSize:
+    """How many patients the global test needs, and the coverage and error to expect with them.
+
+    Args:
+        pilot: A trial whose covariates, design and noise the planned one will share. Without one,
+            give `noise` or `risk`.
+        heterogeneity: The SD of the effect between patients, in the outcome's units.
+        difference: Or how far the effect in a third of the patients lies from that in the rest.
+        shape: Of the `heterogeneity`: "linear" (the default), "subgroup" or "nonlinear".
+        noise: The SD of a continuous outcome, less what the covariates explain.
+        risk: The share of patients with a binary outcome.
+        n_covariates: Those to be searched, by default 10.
+        allocation: The share treated, by default half.
+        replicates: Simulated trials at the size found.
+
+    Example:
+        >>> fw.power(difference=5, noise=10).n
+    """
+    require_between("power", power, 0.5, 0.99, inclusive=True)
+    require_count("replicates", replicates, _PER_DESIGN, 100_000)
+    if pilot is None:
+        pilot = _population(noise, risk, n_covariates, allocation, random_state)
+    elif {noise, risk, n_covariates, allocation} != {None}:
+        raise ForwhomError(
+            "A pilot sets the noise, the covariates and the allocation. Leave them out."
+        )
+    scored = scores(pilot, random_state=random_state)
+    like = Likeness.of(scored)
+    deviations, planted = _stated(like, heterogeneity, difference, shape)
+
+    def simulate(sizes: list[int], stage: int, fitted: int | None = None) -> pd.DataFrame:
+        plans = [(n, ["test"]) for n in sizes] + ([(fitted, list(PER_PATIENT))] if fitted else [])
+        designs = [
+            like.planting(deviations, n, labels={"stage": stage, "copy": copy}, methods=methods)
+            for copy, (n, methods) in enumerate(plans)
+        ]
+        study = Study(designs, {"test": GlobalTest()} | PER_PATIENT, _PER_DESIGN, random_state)
+        return study.run(n_jobs=n_jobs).to_frame()
+
+    n = _within_limits(
+        len(pilot) * (USUALLY_FOUND * average_effect(scored).se / deviations.std()) ** 2
+    )
+    summaries = []
+    for stage in range(_MOST_SCOUTINGS):
+        sizes = [max(round(n * factor), FEWEST) for factor in _SCOUTED]
+        summaries.append(simulate(sizes, stage))
+        n = _within_limits(_fit(summaries, power)[1].needed ** 2)
+        if sizes[0] <= n <= sizes[-1]:
+            break
+    summaries.append(simulate([n] * math.ceil(replicates / _PER_DESIGN), _MOST_SCOUTINGS, n))
+    tried, curve = _fit(summaries, power)
+    n, error = _within_limits(curve.needed**2), 2 * curve.needed * curve.error
+    return SampleSize(n, error, accuracy(summaries[-1], ["n"]), tried, curve, planted)
+
+
+def _fit(summaries: list[pd.DataFrame], power: float) -> tuple[pd.DataFrame, PowerCurve]:
+    tried = rejection_rates(pd.concat(summaries), ["n"]).sort_values("n", ignore_index=True)
+    if tried.empty:
+        raise ForwhomError("Trials this small cannot be simulated. State a smaller heterogeneity.")
+    n, rates, replicates = tried[["n", "power", "replicates"]].to_numpy().T
+    return tried, PowerCurve.fit(np.sqrt(n), rates, replicates, power)
+
+
+def _within_limits(n: float) -> int:
+    if n > MOST:
+        raise ForwhomError(
+            f"That heterogeneity needs roughly {float(f'{n:.2g}'):,.0f} patients, over the limit "
+            f"of {MOST:,} for simulating. Twice the heterogeneity needs a quarter as many."
+        )
+    return max(math.ceil(n), FEWEST)
+
+
+def _stated(
+    like: Likeness, heterogeneity: Any, difference: Any, shape: Any
+) -> tuple[np.ndarray, str]:
+    """Each patient's deviation from the average effect, and the same in words."""
+    if (heterogeneity is None) == (difference is None):
+        raise ForwhomError("State what to find with either --heterogeneity or --difference.")
+    shape = shape or ("linear" if difference is None else "subgroup")
+    require_choice("shape", shape, get_args(Shape) if difference is None else ["subgroup"])
+    size = heterogeneity if difference is None else difference
+    require_between(
+        "The size of the heterogeneity", size, 0, 1 if like.trial.proportion else np.inf
+    )
+    if (values := like.shapes().get(shape)) is None:
+        raise ForwhomError(f"The pilot's covariates vary too little for a {shape} effect.")
+    if difference is None:
+        return size * values, f"a {shape} effect whose SD between patients is {size:g}"
+    planted = (
+        f"a subgroup of {np.mean(values > 0):.0%} whose effect differs by {size:g} from the rest's"
+    )
+    return size * values / np.ptp(values), planted
+
+
+def _population(
+    noise: Any, risk: Any, n_covariates: Any, allocation: Any, seed: int | None
+) -> Trial:
+    """Independent normal covariates, which say nothing of the outcome."""
+    if (noise is None) == (risk is None):
+        raise ForwhomError(
+            "Give a pilot file; or --noise for a number, or --risk for a binary outcome."
+        )
+    n_covariates, allocation = (
+        10 if n_covariates is None else n_covariates,
+        0.5 if allocation is None else allocation,
+    )
+    require_count("n_covariates", n_covariates, 1, 500)
+    require_between("allocation", allocation, 0.05, 0.95, inclusive=True)
+    random = seeds.generator(seed, "population")
+    if risk is None:
+        require_between("noise", noise, 0, np.inf)
+        y = noise * random.standard_normal(_POPULATION)
+    else:
+        require_between("risk", risk, 0.005, 0.995, inclusive=True)
+        y = 1.0 * (random.permutation(_POPULATION) < risk * _POPULATION)
+    X, arm = (
+        random.standard_normal((_POPULATION, n_covariates)),
+        np.arange(_POPULATION) < allocation * _POPULATION,
+    )
+    return Trial.from_arrays(X, y, arm, randomized=True)

@@ -1,0 +1,109 @@
+"""The commands that simulate trials."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import forwhom
+from forwhom.cli.options import Jobs, Out, Seed, option, split
+from forwhom.errors import ForwhomError
+
+_STATED = (
+    "heterogeneity",
+    "difference",
+    "shape",
+    "noise",
+    "risk",
+    "n_covariates",
+    "allocation",
+    "power",
+    "replicates",
+)
+
+
+def simulate(
+    study: Annotated[
+        str, typer.Argument(help="thesis, gong, benchmark, or a TOML file that defines a study.")
+    ],
+    replicates: Annotated[
+        int | None, option("R", "For each design; by default the paper's or the file's number.")
+    ] = None,
+    methods: Annotated[
+        list[str] | None, option("A,B", "Run these on every design, such as linear,forest.")
+    ] = None,
+    where: Annotated[
+        str | None, option("EXPR", "Only some designs, such as \"n <= 1000 and form == 'sum'\".")
+    ] = None,
+    scheduler: Annotated[str | None, option("ADDRESS", "Run on this Dask scheduler.")] = None,
+    out: Annotated[
+        Path | None, option("DIR", "For progress and results. Rerun to resume or to extend.")
+    ] = None,
+    seed: Seed = None,
+    jobs: Jobs = None,
+) -> None:
+    """Rerun a paper's simulation study, or run your own."""
+    from forwhom.cli.display import showing_progress
+    from forwhom.simulation.study_file import find_study
+
+    found = find_study(study).adjusted(replicates=replicates, seed=seed)
+    found = found.where(where) if where else found
+    found = found.with_methods(split(methods)) if methods else found
+    out = out or Path(f"forwhom-{Path(study).stem}")
+    with showing_progress():
+        result = found.run(out, n_jobs=jobs, scheduler=scheduler)
+    print(result)
+    if len(failures := result.failures()):
+        print(f"\nThe first failure, of {failures['method'][0]}: {failures['message'][0]}")
+    print(f"\nReport: {out / 'report.html'}")
+
+
+def power(
+    pilot: Annotated[
+        Path | None, typer.Argument(help="A pilot trial's file, or the plan.toml of its analysis.")
+    ] = None,
+    heterogeneity: Annotated[float | None, option("SD", "Of the effect between patients.")] = None,
+    difference: Annotated[
+        float | None, option("D", "Or: how far a third of the patients' effect is from the rest's.")
+    ] = None,
+    shape: Annotated[
+        Literal["linear", "subgroup", "nonlinear"] | None,
+        typer.Option(help="Of the heterogeneity; by default linear."),
+    ] = None,
+    noise: Annotated[
+        float | None, option("SD", "Of a continuous outcome, given the covariates.")
+    ] = None,
+    risk: Annotated[float | None, option("P", "Or: the share with a binary outcome.")] = None,
+    n_covariates: Annotated[int | None, option("K", "To be searched; by default 10.")] = None,
+    allocation: Annotated[float | None, option("P", "The share treated; by default half.")] = None,
+    outcome: Annotated[str | None, option("COL", "In the pilot's file.")] = None,
+    treatment: Annotated[str | None, option("COL", "In the pilot's file.")] = None,
+    covariates: Annotated[list[str] | None, option("A,B,C*", "In the pilot's file.")] = None,
+    control: Annotated[str | None, option("LEVEL", "In the pilot's file.")] = None,
+    power: Annotated[float, option("P", "The chance of finding it.")] = 0.8,
+    replicates: Annotated[int, option("R", "Simulated trials at the size found.")] = 400,
+    out: Out = Path("forwhom-power"),
+    seed: Seed = None,
+    jobs: Jobs = None,
+) -> None:
+    """Find the sample size that detects a stated heterogeneity."""
+    stated = {name: value for name, value in locals().items() if name in _STATED}
+    from forwhom.analysis.plan import read_plan
+    from forwhom.analysis.planning import MAIN_FILES
+    from forwhom.cli.display import showing_progress
+    from forwhom.report.folder import require_writable
+
+    require_writable(out, MAIN_FILES)
+    if pilot is None or pilot.suffix.lower() == ".toml":
+        if outcome or treatment or covariates or control:
+            raise ForwhomError(
+                "--outcome, --treatment, --covariates and --control need a pilot's data file."
+            )
+        trial = None if pilot is None else read_plan(pilot)[0]
+    else:
+        roles: dict[str, Any] = {"outcome": outcome, "treatment": treatment, "control": control}
+        trial = forwhom.Trial(pilot, covariates=split(covariates), randomized=True, **roles)
+    with showing_progress():
+        size = forwhom.power(trial, random_state=seed, n_jobs=jobs, **stated)
+        size.save(out)
+    print(f"{size}\n\nReport: {out / 'report.html'}")

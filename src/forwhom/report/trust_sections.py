@@ -1,0 +1,99 @@
+"""The trust check in the report: its section, and what it adds to the verdict."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from forwhom.data.trial import Trial
+from forwhom.inference.reliability import TrustCheck
+from forwhom.report.formats import figure, with_error
+from forwhom.report.page import Exhibit, Section, drawn
+
+_LOW_COVERAGE = 0.9
+
+
+def trust_sections(trust: TrustCheck | None) -> Iterator[Section]:
+    if trust is None:
+        return
+    text = [
+        "Known effects were planted in simulated trials with these patients' covariates, this "
+        "design and this much noise, and the methods were run again. Brackets hold Monte Carlo "
+        "errors. Other shapes of effect may be harder than these.",
+        f"With one effect for all, the global test raised a false alarm in "
+        f"{trust.false_positives:.1%} ({trust.false_positives_mcse:.1%}) of "
+        f"{trust.null_trials:,} trials.",
+    ]
+    caption = (
+        "How large a variation the test can find. One much smaller than in the table would usually "
+        "be missed. The subgroup is the top third of a covariate, where it has that many values."
+    )
+    rows: list[Any] = trust.detectable.reset_index().to_dict("records")
+    shown = pd.DataFrame(
+        {
+            "Planted effect": [row["effect"].capitalize() for row in rows],
+            "SD found 4 times in 5": [with_error(row["sd"], row["sd_mcse"]) for row in rows],
+            "Subgroup minus the rest": [figure(row["difference"]) for row in rows],
+        }
+    )
+    svg = drawn(trust.plot) if rows else None
+    power = Exhibit("detectable", caption, svg, trust.detectable.reset_index(), shown)
+    coverage = accuracy_exhibit(trust.table, drawn(trust.plot_coverage, 3), trust.planted_sd)
+    yield Section("Can we trust this?", text, [power, coverage] if rows else [coverage])
+
+
+def accuracy_exhibit(
+    table: pd.DataFrame, svg: str | None, planted_sd: float | None = None
+) -> Exhibit:
+    data = table.reset_index()
+    shown = pd.DataFrame({"Method": data["method"], "Trials": data["replicates"].astype(str)})
+    if "effect" in data:
+        shown.insert(0, "Planted effect", data["effect"].str.capitalize())
+    for metric, heading in (("coverage", "Coverage"), ("rmse", "Typical error")):
+        shown[heading] = list(map(with_error, data[metric], data[f"{metric}_mcse"]))
+    shown["Interval width"] = list(map(figure, data["width"]))
+    caption = "The per-patient intervals should hold the truth for 95% of patients."
+    if planted_sd is not None:
+        caption += (
+            f" The effects that vary have an SD of {figure(planted_sd)}, near the edge of what can "
+            "be found, where intervals do worst. This report's numbers are the Bayesian model's."
+        )
+    return Exhibit("accuracy", caption, svg, data, shown, len(shown.columns) - 4, svg is not None)
+
+
+def what_could_be_missed(trust: TrustCheck | None, trial: Trial) -> str:
+    difference = (
+        math.nan
+        if trust is None
+        else float(trust.detectable["difference"].get("subgroup", math.nan))
+    )
+    if math.isnan(difference):
+        return "That does not prove the effect equal for all: differences could be missed."
+    size = (
+        f"{figure(100 * difference, 100 * difference)} percentage points"
+        if trial.proportion
+        else figure(difference, difference)
+    )
+    return (
+        "That does not prove the effect equal for all. A trial like this one finds, four times in "
+        f"five, a large subgroup whose effect differs from the rest's by {size}; smaller "
+        "differences could have been missed."
+    )
+
+
+def how_far_to_trust(trust: TrustCheck | None) -> str:
+    advice = "Read each patient's number with its interval"
+    coverage = (
+        pd.Series()
+        if trust is None
+        else trust.table["coverage"].xs("Bayesian", level="method").dropna()
+    )
+    if coverage.empty:
+        return f"{advice}, which is right on average over patients and no promise for each one."
+    low, high = f"{coverage.min():.0%}", f"{coverage.max():.0%}"
+    caution = ", so take them as too narrow" if coverage.min() < _LOW_COVERAGE else ""
+    return (
+        f"{advice}. In simulations of this trial, those held the truth for "
+        f"{low if low == high else f'{low} to {high}'} of patients{caution}."
+    )

@@ -1,0 +1,44 @@
+"""How often the global test finds a planted effect, and where that reaches a wanted power."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from forwhom.data.trial import Trial
+from forwhom.inference.heterogeneity import heterogeneity_test
+
+# The SD of an effect that is typically found, in standard errors of the average effect.
+USUALLY_FOUND = 4.6
+PER_PATIENT = {"Bayesian": "bayes", "Causal forest": "forest", "Linear": "linear_hc3"}
+
+
+@dataclass
+class GlobalTest:
+    """A study's method that only tests."""
+
+    n_contrasts: int = 1
+    random_state: int | None = None
+
+    def fit(self, trial: Trial) -> None:
+        test = heterogeneity_test(trial, random_state=self.random_state)
+        self.p_value_ = self.n_contrasts * test.p_value
+
+    def effects(self, new: Any) -> pd.DataFrame:
+        return pd.DataFrame({"estimate": np.zeros(len(new))})
+
+
+def rejection_rates(summary: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """From a study's summary, pooling the copies of a design: `replicates` and `power`."""
+    tested = summary[(summary["method"] == "test") & (summary["replicates"] > 0)]
+    counts = tested.assign(power=tested["test_rejection"] * tested["replicates"])
+    sums = counts.groupby(by, sort=False)[["replicates", "power"]].sum().reset_index()
+    return sums.assign(power=sums["power"] / sums["replicates"])
+
+
+def accuracy(summary: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """The per-patient methods' rows of a study's summary."""
+    metrics = [name + end for name in ("coverage", "rmse") for end in ("", "_mcse")]
+    rows = summary[summary["method"] != "test"].set_index([*by, "method"])
+    return rows[["replicates", "failures", *metrics, "width"]]

@@ -1,0 +1,153 @@
+"""Simulated trials like a real one, with a known effect planted in them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from forwhom import seeds
+from forwhom.arrays import Floats, Integers
+from forwhom.data.allocation import reassign
+from forwhom.data.trial import Trial
+from forwhom.inference.scores import Scores
+from forwhom.simulation.designs import Design, Replicate
+from forwhom.terms import mid_quantiles
+
+Shape = Literal["linear", "subgroup", "nonlinear"]
+
+_ROWS_PER_POOL, _MOST_POOLS = 50, 5  # in an arm
+_LARGEST_RISK_DIFFERENCE = 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class Likeness:
+    """A trial's covariates, design, prognosis and noise. Censored times count as numbers.
+
+    As a design's covariates, it draws the numbers of the trial's rows.
+    """
+
+    trial: Trial
+    expected: Floats  # over both arms
+    propensity: Floats
+    average: float
+    band: Integers  # of the expected outcome; noise is drawn from the same band and arm
+    residuals: Floats  # less what clusters share
+    shared: float  # the SD of that
+
+    @classmethod
+    def of(cls, scored: Scores) -> Self:
+        trial, residuals = scored.trial, scored.residuals
+        bands = int(np.clip(np.bincount(trial.arm).min() // _ROWS_PER_POOL, 1, _MOST_POOLS))
+        band = (mid_quantiles(scored.outcome) * bands).astype(int)
+        if np.bincount(2 * band + trial.arm, minlength=2 * bands).min() < 2:
+            band = 0 * band
+        pool = 2 * band + trial.arm
+        residuals = residuals - (np.bincount(pool, residuals) / np.bincount(pool))[pool]
+        pairs, squares = np.sum(np.bincount(trial.unit) ** 2) - len(trial), residuals @ residuals
+        shared = (np.sum(np.bincount(trial.unit, residuals) ** 2) - squares) / pairs if pairs else 0
+        shared = np.clip(shared, 0, 0.95 * squares / len(trial))
+        own = residuals * np.sqrt(1 - shared * len(trial) / squares)
+        average = float(np.average(scored.values, weights=trial.weights))
+        return cls(trial, scored.outcome, scored.propensity, average, band, own, np.sqrt(shared))
+
+    def shapes(self) -> dict[str, Floats]:
+        """Each with mean 0 and SD 1, in the two covariates that tell most patients apart."""
+        X = self.trial.X
+        spread = [len(np.unique(v[~np.isnan(v)])) * (1 - _commonest_share(v)) for v in X.T]
+        first, second = (_standard(X[:, n], 3) for n in np.resize(np.argsort(spread)[::-1][:2], 2))
+        top = first > np.quantile(first, 2 / 3)
+        raw = {
+            "linear": first,
+            "subgroup": 1.0 * (top if top.any() else first == first.max()),
+            "nonlinear": first * (first + second),
+        }
+        return {
+            name: _standard(values, np.inf) for name, values in raw.items() if np.ptp(values) > 1e-9
+        }
+
+    def planting(self, deviations: Floats | float, n: int | None = None, **more: Any) -> "Planted":
+        """The trial's own patients or, given `n`, that many drawn from among them."""
+        effects = self.average + deviations + np.zeros(len(self.trial))
+        if self.trial.binary:
+            effects = effects.clip(-_LARGEST_RISK_DIFFERENCE, _LARGEST_RISK_DIFFERENCE)
+        effect = partial(_of_rows, effects)
+        return Planted(
+            n=n or len(self.trial), covariates=self, effect=effect, own=n is None, **more
+        )
+
+    def __call__(self, random: np.random.Generator, n: int) -> Floats:
+        return 1.0 * self.resample(random, n)[0][:, None]
+
+    def resample(self, random: np.random.Generator, n: int) -> tuple[Integers, Integers]:
+        """Rows, in whole clusters, and the units that they now make."""
+        sizes, order = np.bincount(self.trial.unit), np.argsort(self.trial.unit, kind="stable")
+        chosen = random.integers(len(sizes), size=n)
+        chosen = chosen[: np.searchsorted(np.cumsum(sizes[chosen]), n) + 1]
+        unit = np.repeat(np.arange(len(chosen)), sizes[chosen])[:n]
+        within = np.arange(n) - np.searchsorted(unit, unit)
+        return order[(np.cumsum(sizes) - sizes)[chosen[unit]] + within], unit
+
+    def outcomes(
+        self,
+        random: np.random.Generator,
+        rows: Integers,
+        unit: Integers,
+        arm: Integers,
+        effect: Floats,
+    ) -> Floats:
+        control = self.expected[rows] - self.propensity[rows] * effect
+        control += self.shared * random.standard_normal(len(rows))[unit]
+        if self.trial.binary:
+            # The baseline gives way, so that the planted effect stays what it is.
+            control = control.clip(np.maximum(-effect, 0), np.minimum(1 - effect, 1))
+            return 1.0 * (random.random(len(rows)) < control + arm * effect)
+        pools, wanted = 2 * self.band + self.trial.arm, 2 * self.band[rows] + arm
+        sizes = np.bincount(pools)
+        drawn = (np.cumsum(sizes) - sizes)[wanted] + random.integers(sizes[wanted])
+        return np.asarray(
+            control + arm * effect + self.residuals[np.argsort(pools, kind="stable")][drawn]
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Planted(Design):
+    """Methods are judged on the simulated trial's own patients, as a report's numbers are."""
+
+    covariates: Likeness
+    effect: Callable[[Floats], Floats]
+    own: bool
+
+    @property
+    def n_standing(self) -> int:
+        return 1
+
+    def drawer(self, seed: int | None = None) -> Callable[[int], Replicate]:
+        return partial(self._plant, seed)
+
+    def _plant(self, seed: int | None, number: int) -> Replicate:
+        random, like = seeds.generator(seed, self.key, "replicate", number), self.covariates
+        rows, unit = (
+            (np.arange(self.n), like.trial.unit) if self.own else like.resample(random, self.n)
+        )
+        arm = reassign(like.trial.arm[rows], unit, like.propensity[rows], random)
+        effect = self.effect(1.0 * rows[:, None])
+        trial = like.trial.replayed(rows, unit, arm, like.outcomes(random, rows, unit, arm, effect))
+        return Replicate(number, trial, trial, effect, self.n, np.arange(1))
+
+
+def _of_rows(values: Floats, rows: Floats) -> Floats:
+    return np.asarray(values[rows[:, 0].astype(int)])
+
+
+def _commonest_share(values: Floats) -> float:
+    return float(np.unique(values, return_counts=True)[1].max() / len(values))
+
+
+def _standard(values: Floats, furthest: float) -> Floats:
+    present = values[~np.isnan(values)]
+    if not len(present) or not np.ptp(present):
+        return np.zeros(len(values))
+    standard = np.nan_to_num((values - present.mean()) / present.std())
+    return np.asarray(standard.clip(-furthest, furthest))

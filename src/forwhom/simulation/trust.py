@@ -1,0 +1,103 @@
+"""The trust check: how the methods do on trials like this one, where the truth is known."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from forwhom.data.trial import Trial
+from forwhom.errors import ForwhomError, require_count
+from forwhom.inference.average import average_effect
+from forwhom.inference.reliability import POWER, PowerCurve, TrustCheck
+from forwhom.inference.scores import scores
+from forwhom.simulation.detection import PER_PATIENT, GlobalTest, accuracy, rejection_rates
+from forwhom.simulation.likeness import Likeness
+from forwhom.simulation.study import Study
+
+_USUAL_REPLICATES, _USUAL_SIZE, _FEWEST_REPLICATES = 200, 2500, 32
+_TESTS_PER_FIT = 16  # null trials for each trial on which the per-patient models run
+# The effect's SD, in standard errors of the average effect. Intervals are at their worst where
+# it is on the edge of being found.
+_SIZES_TESTED, _SIZE_FITTED = (3.2, 4.2, 5.2, 6.5), 4.0
+_FURTHEST = 1.5  # times the largest size tested, beyond which none is reported
+
+
+def usual_replicates(patients: int) -> int:
+    return max(
+        min(_USUAL_REPLICATES * _USUAL_SIZE // patients, _USUAL_REPLICATES), _FEWEST_REPLICATES
+    )
+
+
+def trust_check(
+    trial: Trial,
+    *,
+    replicates: int | None = None,
+    n_contrasts: int = 1,
+    random_state: int | None = None,
+    n_jobs: int | None = None,
+) -> TrustCheck:
+    """Plant known effects in this trial's covariates, design and noise, and rerun the methods.
+
+    Args:
+        replicates: Trials with a constant effect, for the test; by default 200, and fewer above
+            2,500 patients. Each other effect gets a sixteenth as many.
+        n_contrasts: The number that the test is adjusted for.
+
+    Example:
+        >>> fw.trust_check(trial).detectable
+    """
+    scored = scores(trial, random_state=random_state)
+    replicates = usual_replicates(len(scored.trial)) if replicates is None else replicates
+    require_count("The trust check's replicates", replicates, 1, 100_000)
+    each = max(math.ceil(replicates / _TESTS_PER_FIT), 2)
+    like, error = Likeness.of(scored), average_effect(scored).se
+    shapes = like.shapes()
+    every = {"constant": np.zeros(len(scored.trial))} | shapes
+    tested = [("constant", 0.0, copy) for copy in range(math.ceil(replicates / each))]
+    tested += [(shape, size, 0) for shape in shapes for size in _SIZES_TESTED]
+    fitted = [(shape, _SIZE_FITTED, -1) for shape in every]
+    designs = [
+        like.planting(
+            size * error * every[shape],
+            labels={"effect": shape, "size": size, "copy": copy},
+            methods=["test"] if copy >= 0 else list(PER_PATIENT),
+        )
+        for shape, size, copy in fitted + tested
+    ]
+    methods = {"test": GlobalTest(n_contrasts)} | PER_PATIENT
+    summary = Study(designs, methods, each, random_state).run(n_jobs=n_jobs).to_frame()
+    rates = rejection_rates(summary.assign(sd=summary["size"] * error), ["effect", "sd"])
+    null, power = (
+        rates[side] for side in (rates["effect"] == "constant", rates["effect"] != "constant")
+    )
+    if null.empty:
+        raise ForwhomError("Trials like this one are too small to be simulated.")
+    curves = {
+        str(shape): PowerCurve.fit(*rows[["sd", "power", "replicates"]].to_numpy().T, POWER)  # type: ignore[call-arg]
+        for shape, rows in power.groupby("effect", sort=False)
+    }
+    return TrustCheck(
+        accuracy(summary, ["effect"]),
+        _SIZE_FITTED * error,
+        float(null["power"].iloc[0]),
+        int(null["replicates"].iloc[0]),
+        _detectable(curves, shapes, _FURTHEST * _SIZES_TESTED[-1] * error),
+        power,
+        curves,
+        trial.the_measure,
+    )
+
+
+def _detectable(
+    curves: dict[str, PowerCurve], shapes: dict[str, np.ndarray], furthest: float
+) -> pd.DataFrame:
+    rows = {
+        shape: [
+            curve.needed,
+            curve.error,
+            curve.needed * np.ptp(shapes[shape]) if shape == "subgroup" else np.nan,
+        ]
+        for shape, curve in curves.items()
+    }
+    table = pd.DataFrame.from_dict(rows, "index", float, ["sd", "sd_mcse", "difference"])
+    return table.mask(table["sd"] > furthest).rename_axis("effect")
