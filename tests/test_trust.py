@@ -59,7 +59,7 @@ def test_the_power_curves_error_is_its_spread():
     rng, signal = np.random.default_rng(0), np.array([3.2, 4.2, 5.2, 6.5])
     chances, truth = ndtr(0.75 * signal - 2.9), (stats.norm.ppf(0.8) + 2.9) / 0.75
     fits = [
-        PowerCurve.fit(signal, rng.binomial(13, chances) / 13, np.full(4, 13), 0.8)
+        PowerCurve.fit(signal, rng.binomial(13, chances) / 13, np.full(4, 13), 0.8, 4)
         for _ in range(200)
     ]
     assert np.mean([abs(fit.needed - truth) < 2 * fit.error for fit in fits]) > 0.9

@@ -165,21 +165,23 @@ def power(
     for stage in range(_MOST_SCOUTINGS):
         sizes = [max(round(n * factor), FEWEST) for factor in _SCOUTED]
         summaries.append(simulate(sizes, stage))
-        n = _within_limits(_fit(summaries, power)[1].needed ** 2)
+        n = _within_limits(_fit(summaries, power, n)[1].needed ** 2)
         if sizes[0] <= n <= sizes[-1]:
             break
     summaries.append(simulate([n] * math.ceil(replicates / _PER_DESIGN), _MOST_SCOUTINGS, n))
-    tried, curve = _fit(summaries, power)
+    tried, curve = _fit(summaries, power, n)
     n, error = _within_limits(curve.needed**2), 2 * curve.needed * curve.error
     return SampleSize(n, error, accuracy(summaries[-1], ["n"]), tried, curve, planted)
 
 
-def _fit(summaries: list[pd.DataFrame], power: float) -> tuple[pd.DataFrame, PowerCurve]:
+def _fit(
+    summaries: list[pd.DataFrame], power: float, guess: int
+) -> tuple[pd.DataFrame, PowerCurve]:
     tried = rejection_rates(pd.concat(summaries), ["n"]).sort_values("n", ignore_index=True)
     if tried.empty:
         raise ForwhomError("Trials this small cannot be simulated. State a smaller heterogeneity.")
     n, rates, replicates = tried[["n", "power", "replicates"]].to_numpy().T
-    return tried, PowerCurve.fit(np.sqrt(n), rates, replicates, power)
+    return tried, PowerCurve.fit(np.sqrt(n), rates, replicates, power, np.sqrt(guess))
 
 
 def _within_limits(n: float) -> int:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 POWER = 0.8
 
+_GUESS_SPREAD = 0.25  # on the log scale
 _THRESHOLD, _THRESHOLD_SPREAD = 2.6, 0.6  # a prior on the z that the test in effect demands
 
 
@@ -29,8 +30,10 @@ class PowerCurve(NamedTuple):
     power: float
 
     @classmethod
-    def fit(cls, signal: Floats, rates: Floats, replicates: Floats, power: float) -> Self:
-        """The posterior's mean and SD, on a grid."""
+    def fit(
+        cls, signal: Floats, rates: Floats, replicates: Floats, power: float, guess: float
+    ) -> Self:
+        """The posterior's mean and SD, on a grid. The `guess` keeps a few trials from boasting."""
         needed = np.geomspace(signal.min() / 4, 4 * signal.max(), 800)[:, None, None]
         threshold = np.linspace(1, 5, 41)[:, None]
         z = (ndtri(power) + threshold) * signal / needed - threshold
@@ -38,6 +41,7 @@ class PowerCurve(NamedTuple):
             axis=2
         )
         log_posterior -= ((threshold.T - _THRESHOLD) / _THRESHOLD_SPREAD) ** 2 / 2
+        log_posterior -= (np.log(needed[..., 0] / guess) / _GUESS_SPREAD) ** 2 / 2
         posterior = np.exp(log_posterior - log_posterior.max())
         posterior /= posterior.sum()
         mean = posterior.sum(axis=1) @ needed.ravel()

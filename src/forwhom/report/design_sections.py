@@ -32,7 +32,13 @@ def audit_section(trial: Trial) -> Section:
     exhibits = [
         Exhibit("analysis-set", caption, None, table, shown, text_columns=2),
         exhibit_of(
-            "covariates", "Each covariate.", None, covariates, headings, text_columns=4, folded=True
+            "covariates",
+            "Each covariate's use, its gaps and anything that looks doubtful.",
+            None,
+            covariates,
+            headings,
+            text_columns=4,
+            folded=True,
         ),
     ]
     return Section("Who was analyzed", paragraphs, exhibits)
@@ -71,7 +77,11 @@ def balance_sections(findings: Findings) -> Iterator[Section]:
             "zero; the outcome model adjusts for the rest. Neither reaches what was not measured."
         )
         svg = drawn(balance.plot, height_for(min(len(balance.table), MOST_DRAWN)))
-    exhibits = [exhibit_of("balance", caption, svg, balance.table, headings, folded=True)]
+    exhibits = [
+        exhibit_of(
+            "balance", caption, svg, balance.table, headings, folded=len(balance.table) > MOST_DRAWN
+        )
+    ]
     if estimated:
         caption = "Where only one arm has patients, the effect is a guess."
         data = balance.overlap.reset_index()

@@ -16,7 +16,7 @@ from forwhom.report.design_sections import balance_sections
 from forwhom.report.formats import p_clause
 from forwhom.report.page import Exhibit, Section, drawn
 from forwhom.report.tables import effect_percentiles, exhibit_of
-from forwhom.report.trust_sections import trust_sections
+from forwhom.report.trust_sections import how_far_to_trust, trust_sections
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -212,7 +212,11 @@ def _patients(findings: Findings) -> Iterator[Section]:
     )
     headings = {"percentile": "Percentile"} | _EFFECT
     exhibit = exhibit_of("percentiles", caption, drawn(plot), table, headings, folded=True)
-    yield Section("Patient by patient", [text, *_unless_heterogeneous(findings)], [exhibit])
+    yield Section(
+        "Patient by patient",
+        [text, how_far_to_trust(findings.trust), *_unless_heterogeneous(findings)],
+        [exhibit],
+    )
 
 
 def _validation(findings: Findings) -> Iterator[Section]:

@@ -72,7 +72,8 @@ def _overall(findings: Findings) -> str:
             sentence += f" That is a {'benefit' if helps else 'harm'}."
     if findings.n_contrasts > 1:
         sentence += (
-            f" Allowing for {findings.n_contrasts} contrasts, {p_clause(findings.p_average)}."
+            f" Allowing for {findings.n_contrasts} contrasts, the test of no effect has "
+            f"{p_clause(findings.p_average)}."
         )
     if trial.propensity is None:
         reason = (

@@ -10,7 +10,13 @@ from forwhom.errors import ForwhomError, require_count
 from forwhom.inference.average import average_effect
 from forwhom.inference.reliability import POWER, PowerCurve, TrustCheck
 from forwhom.inference.scores import scores
-from forwhom.simulation.detection import PER_PATIENT, GlobalTest, accuracy, rejection_rates
+from forwhom.simulation.detection import (
+    PER_PATIENT,
+    USUALLY_FOUND,
+    GlobalTest,
+    accuracy,
+    rejection_rates,
+)
 from forwhom.simulation.likeness import Likeness
 from forwhom.simulation.study import Study
 
@@ -72,10 +78,10 @@ def trust_check(
     )
     if null.empty:
         raise ForwhomError("Trials like this one are too small to be simulated.")
-    curves = {
-        str(shape): PowerCurve.fit(*rows[["sd", "power", "replicates"]].to_numpy().T, POWER)  # type: ignore[call-arg]
-        for shape, rows in power.groupby("effect", sort=False)
-    }
+    curves = {}
+    for shape, rows in power.groupby("effect", sort=False):
+        sd, found, trials = rows[["sd", "power", "replicates"]].to_numpy().T
+        curves[str(shape)] = PowerCurve.fit(sd, found, trials, POWER, USUALLY_FOUND * error)
     return TrustCheck(
         accuracy(summary, ["effect"]),
         _SIZE_FITTED * error,
