@@ -5,7 +5,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ import forwhom as fw
 from validation.replicates import repeat
 from validation.trial_files import FOLDER, KNOWN
 
-SHUFFLED = ["indo_rct", "colon", "pbc", "NSW", "ACTG 175"]
+SHUFFLED = ["indo_rct", "colon", "pbc", "NSW", "ACTG 175", "CDISC", "tb_trial"]
 SHUFFLES = 200
 
 
@@ -41,18 +40,16 @@ def analyzed(name, folder):
         }
 
 
-@cache
-def _last_contrast(name):
-    trial = KNOWN[name].trial()
-    return trial.contrast(trial.arms[-1])
-
-
-def rejects_when_shuffled(name, number):
-    trial = _last_contrast(name)
+def rejects_when_shuffled(trial, number):
     arm = np.random.default_rng(number).permutation(trial.arm)
     times = {"event": trial.failed, "horizon": trial.follow_up.horizon} if trial.follow_up else {}
     shuffled = fw.Trial.from_arrays(trial.patients(), trial.recorded, arm, randomized=True, **times)
-    return {name: fw.heterogeneity_test(shuffled, random_state=number).p_value < 0.05}
+    return {"rejects": fw.heterogeneity_test(shuffled, random_state=number).p_value < 0.05}
+
+
+def rate_when_shuffled(name):
+    trial = KNOWN[name].trial()
+    return repeat(rejects_when_shuffled, trial.contrast(trial.arms[-1]), SHUFFLES)["rejects"].mean()
 
 
 def main(out=None):
@@ -62,7 +59,7 @@ def main(out=None):
     with tempfile.TemporaryDirectory() as scratch:
         table = pd.DataFrame(row for n in KNOWN for row in analyzed(n, Path(out or scratch, n)))
     print(table.to_string(index=False, float_format="{:.4g}".format), flush=True)
-    rates = pd.concat(repeat(rejects_when_shuffled, name, SHUFFLES).mean() for name in SHUFFLED)
+    rates = pd.Series({name: rate_when_shuffled(name) for name in SHUFFLED})
     print(f"\nShare of {SHUFFLES} shuffles in which the global test rejects\n{rates.to_string()}")
     highest = 0.05 + 2 * np.sqrt(0.05 * 0.95 / SHUFFLES)
     return 0 if table["known_ses_away"].abs().max() < 2 and rates.max() <= highest else 1

@@ -84,8 +84,8 @@ def best_linear_projection(
 ) -> Projection:
     """The linear function of the covariates, by default all, that is closest to the true effect.
 
-    It does not assume that the effect is linear. A category's first level is its reference.
-    Terms that repeat earlier ones, or that set apart fewer than five patients, are left out.
+    It does not assume that the effect is linear. A category's reference is its first common
+    level. Terms that repeat earlier ones, or set apart fewer than five patients, are left out.
 
     Example:
         >>> fw.best_linear_projection(trial, ["age", "sex"])
@@ -172,9 +172,9 @@ def _chosen_terms(
     chosen = names if covariates is None else columns.expand(covariates, names, ())
     references = set()
     for name in chosen:
-        first_term = 1 + trial.encoding.columns_of(name).start
-        if name in trial.encoding.categories and not trial.encoding.categories[name].unmarked:
-            references.add(first_term)
+        levels = trial.encoding.columns_of(name)
+        if len(counts := np.nansum(trial.X[:, levels], axis=0)) > 1:
+            references.add(1 + levels.start + int(np.argmax(counts > counts.max() / 4)))
     unusual = len(trial) - np.maximum(
         *(np.sum(design == extreme, axis=0) for extreme in (design.min(0), design.max(0)))
     )

@@ -9,11 +9,16 @@ from forwhom.report.formats import figure, interval, p_clause
 from forwhom.report.page import Summary
 from forwhom.report.trust_sections import how_far_to_trust, what_could_be_missed
 
+_BEYOND_DOUBT = 0.001  # the global test's p-value, even if held-out patients confirm no ranking
+
 
 def verdict(findings: Findings) -> Summary:
     trial, average = findings.trial, _in_reported_units(findings)
-    if findings.heterogeneous:
+    confirmed = findings.validation is not None and findings.validation.qini.p_value < LEVEL
+    if findings.heterogeneous and (confirmed or findings.p_heterogeneity < _BEYOND_DOUBT):
         headline = "The effect differs between patients"
+    elif findings.heterogeneous:
+        headline = "The effect may differ between patients, but no pattern is confirmed"
     elif len(trial) < SMALL_TRIAL:
         headline = "The trial is too small to show heterogeneity"
     else:
