@@ -18,6 +18,7 @@ _TIME = re.compile(r"(.*[_. ])?(time|days|weeks|months|years|futime|aval|os|pfs)
 _CENSORING = re.compile(r"(.*[_. ])?(cens|censor|censored|cnsr|status|event)", re.I)
 _FEWEST_LOST = 5  # without an outcome, to learn who they are
 _SMALL_STRATA = 10  # patients on average; such strata, as matched pairs, count as clusters
+_MANY_STRATA = 30
 _CODED = ("outcome", "treatment", "event", "censored", "weights", "propensity")
 
 
@@ -73,7 +74,8 @@ def assemble(source: Source, options: Options) -> dict[str, Any]:
     if (
         stratum is not None
         and "cluster" not in cells
-        and 30 <= stratum.max() > count / _SMALL_STRATA
+        and stratum.max() >= _MANY_STRATA
+        and stratum.max() > count / _SMALL_STRATA
     ):
         cells["cluster"] = pd.Series(stratum, name=", ".join(str(s.name) for s in source.strata))
     lost = np.bincount(arms.codes[has_arm & ~kept], minlength=len(arms.levels))
@@ -176,7 +178,7 @@ def _enrolment(
     """Weights that leave out those without an outcome are taken to allow for them already."""
     lost = (arm >= 0) & ~kept
     if weights is not None:
-        lost &= np.asarray(columns.as_numbers(weights.where(arm >= 0), required=True)) > 0
+        lost &= columns.require_numbers(weights.where(arm >= 0)) > 0
     if lost.sum() < _FEWEST_LOST:
         return None
     rows = kept | lost

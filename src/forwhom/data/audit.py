@@ -97,10 +97,10 @@ def _refuse_leaks(trial: "Cohort") -> None:
                 f"Covariate {name!r} copies the outcome {trial.outcome_name!r}. "
                 "Leave it out of the covariates."
             )
-        enough = min(len(np.unique(trial.unit[side])) for side in sides) >= _TOO_MANY_FOR_CHANCE
+        units = min(np.count_nonzero(np.bincount(trial.unit[side])) for side in sides)
         in_each = min(observed[side].sum() for side in sides) >= _TOO_MANY_FOR_CHANCE
         by_gaps = abs(observed[treated].mean() - observed[~treated].mean()) > 0.9
-        if enough and (by_gaps or (in_each and _separates(values, treated))):
+        if units >= _TOO_MANY_FOR_CHANCE and (by_gaps or (in_each and _separates(values, treated))):
             raise ForwhomError(
                 f"Covariate {name!r} gives away the arm {trial.treatment_name!r}, by its values or "
                 "by where it is missing. Leave it out of the covariates."

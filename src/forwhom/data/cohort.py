@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from forwhom.arrays import Flags, Floats, Integers
-from forwhom.data import allocation, audit, columns, roles, sources
+from forwhom.data import allocation, audit, columns, roles
 from forwhom.data.assembly import Enrolment
 from forwhom.data.concerns import concerns
 from forwhom.data.encoding import Encoding
 from forwhom.data.labelling import Labelled
+from forwhom.data.loading import Origin
 from forwhom.errors import ForwhomError, quote, require_between
 
 Direction = Literal["higher", "lower"]
@@ -41,7 +42,7 @@ class Cohort(Labelled):
     stratum: Integers | None
     propensity: Floats | None  # None if it must be estimated
     index: "pd.Index[Any]"
-    origin: sources.Origin
+    origin: Origin
     encoding: Encoding
     wide_encoding: Encoding  # of the covariates and then the adjusters
     strata: tuple[str, ...]
@@ -205,6 +206,10 @@ class Cohort(Labelled):
     @property
     def covariates(self) -> tuple[str, ...]:
         return self.encoding.names
+
+    @property
+    def adjuster_names(self) -> tuple[str, ...]:
+        return self.wide_encoding.names[len(self.covariates) :]
 
     @property
     def treatment(self) -> Floats:

@@ -22,6 +22,7 @@ _THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _MEASUREMENT = r"[<>≤≥~$€£(]?\s*[-+]?\d[\d.,' \xa0\u202f]*(?:[%)$€£]|\s\D{1,12}|[a-z/]{1,5})?"
 _DATE = r"\d{1,4}[-/.](?:\d{1,2}|[a-z]{3})[-/.]\d{1,4}(?:[ t].*)?|\d\d[a-z]{3}\d{4}|\d+:\d\d:\d\d.*"
 _FEW_LEVELS = 12
+_SYNONYMS = {"false": "0", "true": "1", "0": "false", "1": "true"}
 _PLAIN_TYPES = tuple(map(np.dtype, (int, float, bool)))
 
 
@@ -33,12 +34,10 @@ class Labels(NamedTuple):
     def find(self, label: object) -> int | None:
         keys = [key_of(level) for level in self.levels]
         key = key_of(label)
-        key = key if key in keys else key_of(self.by_code.get(key, key))
-        key = (
-            key
-            if key in keys
-            else {"false": "0", "true": "1", "0": "false", "1": "true"}.get(key, key)
-        )
+        if key not in keys:
+            key = key_of(self.by_code.get(key, key))
+        if key not in keys:
+            key = _SYNONYMS.get(key, key)
         return keys.index(key) if key in keys else None
 
 
@@ -142,6 +141,10 @@ def as_numbers(cells: "pd.Series[Any]", *, required: bool = False) -> Floats | N
     if values is not None:
         require_finite(values, cells.name)
     return values
+
+
+def require_numbers(cells: "pd.Series[Any]") -> Floats:
+    return np.asarray(as_numbers(cells, required=True))
 
 
 def require_finite(values: Floats, name: object) -> None:

@@ -20,8 +20,9 @@ _FEW_EVENTS = 20
 
 
 def concerns(trial: "Cohort") -> list[str]:
-    checks = (_size, _exclusions, _outcome, allocation_concerns, covariate_concerns)
-    return [*trial.origin.notes, *(line for check in checks for line in check(trial.widened))]
+    checks = (_size, _repeats, _exclusions, _outcome, allocation_concerns, covariate_concerns)
+    wide = trial.widened
+    return [*trial.origin.notes, *(line for check in checks for line in check(wide))]
 
 
 def allocation_concerns(trial: "Cohort") -> Iterator[str]:
@@ -47,11 +48,15 @@ def _size(trial: "Cohort") -> Iterator[str]:
         yield f"With only {trial.n_units} clusters, intervals and tests are approximate."
     if weightless := np.count_nonzero(trial.weights == 0):
         yield f"Patients with a weight of zero get an effect, but inform no result: {weightless:,}."
-    # Rows that repeat by chance differ in their arm half of the time.
+
+
+def _repeats(trial: "Cohort") -> Iterator[str]:
+    if trial.clustered or len(np.unique(trial.recorded)) <= SMALL_TRIAL / 5:
+        return
     rows = pd.DataFrame(np.column_stack([trial.X, trial.recorded]))
-    repeats, whole = rows.duplicated().sum(), rows.assign(arm=trial.arm).duplicated().sum()
-    varied = len(np.unique(trial.recorded)) > SMALL_TRIAL / 5
-    if not trial.clustered and varied and whole >= max(0.05 * len(trial), 0.98 * repeats):
+    whole = rows.assign(arm=trial.arm).duplicated().sum()
+    # Rows that repeat by chance differ in their arm half of the time.
+    if whole >= 0.05 * len(trial) and whole >= 0.98 * rows.duplicated().sum():
         yield (
             f"{whole:,} rows repeat another in every column used. If they are the same patients, "
             "every interval is too narrow: remove the repeats."

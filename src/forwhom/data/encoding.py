@@ -167,12 +167,10 @@ class Encoding:
         cells = (
             as_frame(new)[name] if named else pd.Series(as_matrix(new)[:, self._positions[name]])
         )
-        category, keys = (
-            self.categories[name],
-            columns.as_keys(self.missing.blank(cells.rename(name))),
-        )
+        category = self.categories[name]
+        keys = columns.as_keys(self.missing.blank(cells.rename(name)))
         known = map(columns.key_of, (*category.marked, *category.unmarked, POOLED, ""))
-        return ~np.isin(keys, list(known))
+        return ~pd.Index(keys).isin(list(known))
 
     def decode(self, X: Floats, name: str) -> Any:
         """One covariate's values: floats, or a categorical in which rare levels are pooled."""
@@ -183,7 +181,7 @@ class Encoding:
         cells = self.missing.blank(columns.column(frame, name, "covariates"))
         if name in self.categories:
             return self.categories[name].encode(name, columns.as_labels(cells))
-        return np.asarray(columns.as_numbers(cells, required=True))
+        return columns.require_numbers(cells)
 
     def _names_for(self, shape: tuple[int, ...]) -> list[str]:
         if shape[1] != len(self.names):

@@ -41,7 +41,7 @@ class _Column:
         return self.codes.blank(columns.column(self.frame, self.name, "filter"))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Floats:
-        return np.asarray(columns.as_numbers(self.cells, required=True))
+        return columns.require_numbers(self.cells)
 
     def __eq__(self, other: Any) -> Any:
         if isinstance(other, _Column):

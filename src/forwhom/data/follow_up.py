@@ -58,7 +58,7 @@ class FollowUp:
 
 
 def read_times(cells: "pd.Series[Any]") -> Floats:
-    times = np.asarray(columns.as_numbers(cells, required=True))
+    times = columns.require_numbers(cells)
     if count := np.count_nonzero(times < 0):
         raise ForwhomError(
             f"The time {cells.name!r} is negative in {count:,} rows, as in {np.nanmin(times):g}. "
@@ -69,11 +69,11 @@ def read_times(cells: "pd.Series[Any]") -> Floats:
 
 def read_status(cells: "pd.Series[Any]", role: str, positive: Any, negative: Any) -> Floats:
     """1 for an event, 0 for censoring and NaN for missing."""
-    levels = columns.as_labels(cells)
-    if len(levels.levels) < 2 and (levels.codes < 0).any():
+    labels = columns.as_labels(cells)
+    if len(labels.levels) < 2 and (labels.codes < 0).any():
         raise ForwhomError(
             f"The {role} column {cells.name!r} has only empty cells and "
-            f"{quote(levels.levels) or 'nothing else'}. "
+            f"{quote(labels.levels) or 'nothing else'}. "
             "Write 0 or 1 for every patient whose status is known."
         )
     meaning = "event" if role == "event" else "level that means censored"
@@ -81,17 +81,15 @@ def read_status(cells: "pd.Series[Any]", role: str, positive: Any, negative: Any
     if status.event is None:
         raise ForwhomError(
             f"The {role} column {cells.name!r} has the values "
-            f"{quote(columns.as_labels(cells).levels)}, not 0 and 1. Name those that mean "
+            f"{quote(labels.levels)}, not 0 and 1. Name those that mean "
             f"{'an event' if role == 'event' else role} with --positive, and the rest with "
             "--negative."
         )
     failed = status.values if role == "event" else 1 - status.values
-    lost = np.isin(levels.codes, [n for n, level in enumerate(levels.levels) if _LOST.match(level)])
-    if (failed[lost] == 1).any() or (role, str(cells.name).upper(), positive) == (
-        "event",
-        "CNSR",
-        None,
-    ):
+    lost = np.isin(labels.codes, [n for n, level in enumerate(labels.levels) if _LOST.match(level)])
+    # In CDISC's column CNSR, 1 means censored.
+    cnsr_as_event = role == "event" and str(cells.name).upper() == "CNSR" and positive is None
+    if cnsr_as_event or (failed[lost] == 1).any():
         raise ForwhomError(
             f"With --{role} {cells.name}, patients marked as censored would count as events. "
             "--event marks the events and --censored the others; --positive names the levels "

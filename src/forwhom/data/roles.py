@@ -136,7 +136,7 @@ def _has_many_values(cells: "pd.Series[Any]") -> bool:
 
 
 def read_weights(cells: "pd.Series[Any]") -> Floats:
-    weights = np.asarray(columns.as_numbers(cells, required=True))
+    weights = columns.require_numbers(cells)
     if count := np.count_nonzero(~(weights >= 0)):
         raise ForwhomError(
             f"The weights {cells.name!r} are negative or missing for {count:,} patients. "
@@ -156,7 +156,7 @@ def read_clusters(cells: "pd.Series[Any]") -> Integers:
 
 
 def read_propensity(cells: "pd.Series[Any]") -> Floats:
-    propensity = np.asarray(columns.as_numbers(cells, required=True))
+    propensity = columns.require_numbers(cells)
     if count := np.count_nonzero(~((propensity > 0) & (propensity < 1))):
         raise ForwhomError(
             f"The propensity {cells.name!r} is missing, or not strictly between 0 and 1, for "

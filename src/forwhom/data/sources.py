@@ -1,20 +1,15 @@
 """Find the covariates and each role's cells, in a table or in separate arrays."""
 
-import hashlib
-import os
-import re
 from collections.abc import Mapping
 from numbers import Real
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from forwhom.data import columns, identifiers
+from forwhom.data import columns
 from forwhom.data.encoding import as_matrix
-from forwhom.data.filtering import rows_where
-from forwhom.data.joining import join
+from forwhom.data.loading import Origin
 from forwhom.data.missing_codes import MissingCodes
 from forwhom.data.reading import as_frame, is_table
 from forwhom.errors import ForwhomError, quote
@@ -32,22 +27,6 @@ class Baseline(NamedTuple):
     subgroups: Any
 
 
-class Origin(NamedTuple):
-    """Where the rows came from."""
-
-    paths: Mapping[str, Path] = {}  # of the "file" and the "join"
-    digests: Mapping[str, str] = {}
-    options: Mapping[str, Any] = {}  # the Trial's keywords
-    where: str | None = None
-    filter_names_patients: bool = False
-    n_filtered: int = 0
-    notes: tuple[str, ...] = ()
-
-    @property
-    def shown_filter(self) -> str | None:
-        return "on patients' identifiers" if self.filter_names_patients else self.where
-
-
 class Source(NamedTuple):
     table: Any  # the covariates and then the adjusters: a frame, or a matrix
     names: list[str]
@@ -59,43 +38,6 @@ class Source(NamedTuple):
     named_by_user: bool = True
     whole: pd.DataFrame | None = None  # with the columns that have no role
     origin: Origin = Origin()
-
-
-def load(given: Mapping[str, Any]) -> tuple[pd.DataFrame, MissingCodes, Origin]:
-    """Read, join and filter, as a Trial's arguments say."""
-    data, joined, where = given["data"], given["join"], given["where"]
-    frame, notes = as_frame(data, given["table"]), list[str]()
-    if joined is not None:
-        frame, notes = join(
-            frame, as_frame(joined, given["join_table"], "--join-table"), given["id"]
-        )
-    codes, count = MissingCodes.parse(given["missing"], list(frame.columns)), len(frame)
-    ids = [
-        name
-        for name in frame.columns
-        if name == given["id"] or identifiers.IDENTIFIER.fullmatch(name)
-    ]
-    if where is not None:
-        chosen = rows_where(frame, where, codes)
-        if given["id"] is not None:
-            cells = (columns.column(frame, given[role], role) for role in ("id", "treatment"))
-            notes += identifiers.lost_to_filter(next(cells), next(cells), chosen)
-        frame = frame[chosen]
-    private = any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", str(where or "")) for name in ids)
-    files = {"file": data, "join": joined}
-    paths = {key: Path(f).resolve() for key, f in files.items() if isinstance(f, str | os.PathLike)}
-    digests = {key: _digest(path) for key, path in paths.items()}
-    options = {key: value for key, value in given.items() if key not in ("self", "data", "join")}
-    return (
-        frame,
-        codes,
-        Origin(paths, digests, options, where, private, count - len(frame), tuple(notes)),
-    )
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def from_table(

@@ -7,6 +7,7 @@ from forwhom.data import sources
 from forwhom.data.assembly import Options, assemble
 from forwhom.data.cohort import Cohort, Direction
 from forwhom.data.follow_up import Estimand
+from forwhom.data.loading import load
 from forwhom.errors import ForwhomError
 
 Names = Sequence[str] | str | None
@@ -82,7 +83,7 @@ class Trial(Cohort):
         missing: Any = None,
     ) -> None:
         given = dict(locals())
-        self._build(sources.from_table(*sources.load(given), *_columns_in(given)), given)
+        self._build(sources.from_table(*load(given), *_columns_in(given)), given)
 
     @classmethod
     def from_arrays(
