@@ -4,6 +4,7 @@ import html
 import os
 import warnings
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -21,8 +22,8 @@ from forwhom.estimators import saving
 from forwhom.inference.average import Target
 from forwhom.inference.findings import Findings, investigate, optional
 from forwhom.report import folder, formats
-from forwhom.report.numbers import by_patient, contrast_numbers
-from forwhom.report.tables import analysis_set
+from forwhom.report.numbers import contrast_numbers
+from forwhom.report.patients import analysis_set, by_patient
 from forwhom.report.trial_report import software, trial_page
 from forwhom.report.verdict import verdict
 from forwhom.results import Result
@@ -73,7 +74,7 @@ class Analysis(Result):
             "better": trial.better,
             "treatment": trial.treatment_name,
             "covariates": list(trial.covariates),
-            "adjusted_for": list(trial.wide_encoding.names[len(trial.covariates) :]),
+            "adjusted_for": list(trial.adjuster_names),
             "strata": list(trial.strata),
             "where": trial.origin.shown_filter,
             "n_filtered": trial.origin.n_filtered,
@@ -192,8 +193,11 @@ def _with_trust(findings: Findings, replicates: int, seed: int) -> Findings:
     if not replicates:
         return findings
     progress.listener().stage("Checking the methods on trials like this one")
-    options: dict[str, Any] = {"replicates": replicates, "n_contrasts": findings.n_contrasts}
-    trust = optional(
-        "trust check", lambda: trust_check(findings.trial, random_state=seed, **options)
+    check = partial(
+        trust_check,
+        findings.trial,
+        replicates=replicates,
+        n_contrasts=findings.n_contrasts,
+        random_state=seed,
     )
-    return replace(findings, trust=trust)
+    return replace(findings, trust=optional("trust check", check))

@@ -9,7 +9,8 @@ from forwhom.inference.balance import MOST_DRAWN
 from forwhom.inference.findings import Findings
 from forwhom.plotting import height_for
 from forwhom.report.page import Exhibit, Section, drawn
-from forwhom.report.tables import analysis_set, exhibit_of, readable
+from forwhom.report.patients import analysis_set
+from forwhom.report.tables import exhibit_of
 
 
 def audit_section(trial: Trial) -> Section:
@@ -23,14 +24,14 @@ def audit_section(trial: Trial) -> Section:
             1, f"The filter {trial.origin.shown_filter} left out {trial.origin.n_filtered:,} rows."
         )
     table = analysis_set(trial)
-    shown = readable(table, {name: name.capitalize() for name in table.columns})
+    counted = {name: name.capitalize() for name in table.columns}
     caption = "Rows are excluded only for having no outcome or no arm."
     covariates = covariate_table(trial)
     covariates["notes"] = covariates["notes"].str.join(", ")
     headings = {name: name.capitalize() for name in ("covariate", "use", "kind", "notes")}
     headings |= {"n_missing": "Missing", "n_rare_levels": "Rare levels, pooled"}
     exhibits = [
-        Exhibit("analysis-set", caption, None, table, shown, text_columns=2),
+        exhibit_of("analysis-set", caption, None, table, counted, text_columns=2),
         exhibit_of(
             "covariates",
             "Each covariate's use, its gaps and anything that looks doubtful.",
@@ -54,8 +55,8 @@ def _roles(trial: Trial) -> Iterator[str]:
         yield f"{trial.better} is better"
     if trial.strata:
         yield f"randomization was within {quote(trial.strata)}"
-    if adjusters := trial.wide_encoding.names[len(trial.covariates) :]:
-        yield f"{quote(adjusters, 20)} served for adjustment only"
+    if trial.adjuster_names:
+        yield f"{quote(trial.adjuster_names, 20)} served for adjustment only"
     if trial.clustered:
         yield f"patients are in {trial.n_units:,} clusters of {trial.cluster_name!r}"
     if trial.weighted:

@@ -24,8 +24,7 @@ def figure(value: float, precision: float | None = None) -> str:
     """To the second digit of `precision`, such as a standard error; else to three digits."""
     if not math.isfinite(value):
         return "–"
-    known = precision is not None and precision > 0
-    scale, digits = (precision, 1) if precision and known else (abs(value), 2)
+    scale, digits = (precision, 1) if precision and precision > 0 else (abs(value), 2)
     decimals = max(0, digits - math.floor(math.log10(scale))) if scale else 0
     if decimals > 8:
         return f"{value:.3g}".replace("-", "−")
@@ -81,7 +80,7 @@ def to_json(content: Any) -> str:
     return json.dumps(plain, indent=1, ensure_ascii=False) + "\n"
 
 
-def to_svg(draw: Callable[["Figure"], object], height: float, width: float = plotting.WIDTH) -> str:
+def to_svg(draw: Callable[["Figure"], object], height: float) -> str:
     """The same drawing always gives the same text."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
@@ -90,7 +89,7 @@ def to_svg(draw: Callable[["Figure"], object], height: float, width: float = plo
     with rc_context(style), warnings.catch_warnings():
         # The text stays text, so the reader's browser finds a font for it.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        canvas = Figure(figsize=(width, height), layout="constrained")
+        canvas = Figure(figsize=(plotting.WIDTH, height), layout="constrained")
         draw(canvas)
         text = io.StringIO()
         canvas.savefig(text, format="svg", metadata={"Date": None, "Creator": None})

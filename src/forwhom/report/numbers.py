@@ -1,17 +1,16 @@
-"""Every number in the report, as results.json holds it, and the per-patient table."""
+"""Every number in the report, as results.json holds it."""
 
 from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
 
-from forwhom.data.trial import Trial
 from forwhom.inference.findings import Findings, Validation
 from forwhom.inference.ranking import Ranking
 from forwhom.inference.reliability import TrustCheck
 from forwhom.inference.subgroups import QuantileEffects
 from forwhom.inference.survival_curves import SurvivalCurves
-from forwhom.report.tables import effect_percentiles
+from forwhom.report.patients import effect_percentiles
 from forwhom.report.verdict import verdict
 
 
@@ -53,15 +52,6 @@ def contrast_numbers(findings: Findings) -> dict[str, Any]:
         "rule": _rule(findings),
         "trust": findings.trust and _trust(findings.trust),
     }
-
-
-def by_patient(trial: Trial, table: pd.DataFrame) -> pd.DataFrame:
-    """`table` behind each patient's ID or row, and the contrast's arms."""
-    arms = pd.DataFrame({"treated": trial.arms[1], "control": trial.arms[0]}, range(len(trial)))
-    source = pd.Series(trial.index.to_flat_index(), name=trial.index.name or "row")
-    if "file" in trial.origin.paths and trial.index.name is None:
-        source += 1  # people count a file's rows from 1
-    return pd.concat([source, arms, table.reset_index(drop=True)], axis="columns")
 
 
 def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import jinja2
@@ -56,7 +56,7 @@ class Page:
     subtitle: str
     summaries: Sequence[Summary]
     parts: Sequence[Part]
-    warnings: Sequence[str] = field(default_factory=list)
+    warnings: Sequence[str] = ()
     banner: str | None = None
 
     def files(self) -> dict[str, str]:

@@ -15,7 +15,8 @@ from forwhom.report import outcome_exhibits
 from forwhom.report.design_sections import balance_sections
 from forwhom.report.formats import p_clause
 from forwhom.report.page import Exhibit, Section, drawn
-from forwhom.report.tables import effect_percentiles, exhibit_of
+from forwhom.report.patients import effect_percentiles
+from forwhom.report.tables import exhibit_of
 from forwhom.report.trust_sections import how_far_to_trust, trust_sections
 
 if TYPE_CHECKING:

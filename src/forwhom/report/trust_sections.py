@@ -59,7 +59,10 @@ def accuracy_exhibit(
             f" The effects that vary have an SD of {figure(planted_sd)}, near the edge of what can "
             "be found, where intervals do worst. This report's numbers are the Bayesian model's."
         )
-    return Exhibit("accuracy", caption, svg, data, shown, len(shown.columns) - 4, svg is not None)
+    labels = 2 if "effect" in data else 1
+    return Exhibit(
+        "accuracy", caption, svg, data, shown, text_columns=labels, folded=svg is not None
+    )
 
 
 def what_could_be_missed(trust: TrustCheck | None, trial: Trial) -> str:
