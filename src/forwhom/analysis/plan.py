@@ -16,9 +16,23 @@ from forwhom.toml_files import read_toml, require_keys
 
 FORMAT = 1
 
-_OF_THE_ANALYSIS = {"target": "target", "note": "note", "seed": "random_state"}
-_OF_THE_ANALYSIS |= {"trust_replicates": "trust_replicates"}
+_OF_THE_ANALYSIS = {
+    "target": "target",
+    "note": "note",
+    "seed": "random_state",
+    "trust_replicates": "trust_replicates",
+}
 _OF_THE_TRIAL = list(inspect.signature(Trial).parameters)[1:]
+_LISTS = (
+    "covariates",
+    "adjust",
+    "strata",
+    "subgroups",
+    "categorical",
+    "missing",
+    "positive",
+    "negative",
+)
 _PATHS = ("file", "join")
 _PRIVATE_FILTER = "confidential/where.txt"
 _HEADER = "# To repeat this analysis: forwhom analyze plan.toml --out DIR\n"
@@ -29,7 +43,9 @@ def plan_files(trial: Trial, options: dict[str, Any], folder: Path) -> dict[str,
     """`options` are those of the analysis. Paths are relative to `folder`, where it will lie."""
     origin = trial.origin
     paths = {key: _relative(path, folder) for key, path in origin.paths.items()}
-    given = {key: _plain(key, value) for key, value in origin.options.items() if value is not None}
+    given = {
+        key: _for_toml(key, value) for key, value in origin.options.items() if value is not None
+    }
     given |= {"control": trial.arms[0]}
     if trial.follow_up is not None:
         given |= {"horizon": trial.follow_up.horizon, "estimand": trial.follow_up.estimand}
@@ -83,14 +99,9 @@ def _relative(path: Path, folder: Path) -> str:
     return (Path(os.path.relpath(path, folder.resolve())) if same_drive else path).as_posix()
 
 
-def _plain(key: str, value: Any) -> Any:
+def _for_toml(key: str, value: Any) -> Any:
     if isinstance(value, str | bool):
         return value
     if key in ("propensity", "horizon"):
         return float(value)
-    many = key in ("covariates", "adjust", "strata", "subgroups", "categorical", "missing")
-    return (
-        columns.as_list(value)
-        if many or key in ("positive", "negative")
-        else columns.label_of(value)
-    )
+    return columns.as_list(value) if key in _LISTS else columns.label_of(value)

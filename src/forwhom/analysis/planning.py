@@ -1,36 +1,28 @@
-"""The sample size that finds a stated heterogeneity, and what to expect of it."""
+"""Search by simulation for the sample size that finds a stated heterogeneity."""
 
 import math
-import os
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
-from forwhom import plotting, seeds
+from forwhom import seeds
+from forwhom.analysis.sample_size import SampleSize
 from forwhom.data.trial import Trial
 from forwhom.errors import ForwhomError, require_between, require_choice, require_count
 from forwhom.inference.average import average_effect
 from forwhom.inference.reliability import PowerCurve
 from forwhom.inference.scores import scores
-from forwhom.report import folder, formats
-from forwhom.report.page import Exhibit, Page, Part, Section, Summary, drawn
-from forwhom.report.trust_sections import accuracy_exhibit
-from forwhom.results import Result
 from forwhom.simulation.detection import (
     PER_PATIENT,
+    TEST,
     USUALLY_FOUND,
-    GlobalTest,
     accuracy,
     rejection_rates,
+    study_methods,
 )
 from forwhom.simulation.likeness import Likeness, Shape
 from forwhom.simulation.study import Study
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 FEWEST, MOST = 40, 50_000  # patients
 MAIN_FILES = ("report.html", "results.json")
@@ -39,70 +31,6 @@ _POPULATION = 20_000
 _PER_DESIGN = 20  # replicates
 _SCOUTED = (0.45, 0.7, 1, 1.4, 2.2)  # times the size guessed
 _MOST_SCOUTINGS = 4
-
-
-@dataclass(frozen=True, repr=False)
-class SampleSize(Result):
-    """`n` is both arms together. `to_frame` has each per-patient method's accuracy at about it."""
-
-    n: int
-    n_mcse: float
-    table: pd.DataFrame
-    simulated: pd.DataFrame  # the power found at each size tried
-    curve: PowerCurve  # along the root of the size
-    planted: str
-
-    @property
-    def title(self) -> str:
-        return f"{self.n:,} patients give {self.curve.power:.0%} power to find {self.planted}"
-
-    def to_frame(self) -> pd.DataFrame:
-        return self.table.copy()
-
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        ax = plotting.styled(ax, "Patients in both arms", "Chance that the test finds it")
-        tried = self.simulated
-        sizes = np.linspace(min(tried["n"].min(), 0.4 * self.n), max(tried["n"].max(), 2 * self.n))
-        ax.plot(sizes, self.curve.at(np.sqrt(sizes)), color=plotting.BLUE, label="Fitted")
-        ax.scatter(
-            tried["n"],
-            tried["power"],
-            tried["replicates"] ** 0.5 * 3,
-            plotting.BLUE,
-            label="Simulated",
-        )
-        plotting.draw_reference(ax.axvline, self.n, f"{self.n:,} patients")
-        plotting.draw_power_axis(ax, self.curve.power)
-        return ax
-
-    def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write a report, its numbers, figure and tables."""
-        sentences = [
-            f"The Monte Carlo error of that number is {self.n_mcse:,.0f}. It counts patients with "
-            "an outcome, and is for the global test at the 5% level."
-        ]
-        caption = "Larger points rest on more simulated trials."
-        curve = Exhibit("power", caption, drawn(self.plot), self.simulated)
-        sections = [
-            Section("Power", [], [curve]),
-            Section("What to expect patient by patient", [], [accuracy_exhibit(self.table, None)]),
-        ]
-        page = Page(
-            "How many patients?",
-            "By simulation.",
-            [Summary(self.title, sentences)],
-            [Part(None, sections)],
-        )
-        numbers = {
-            "n": self.n,
-            "n_mcse": self.n_mcse,
-            "power": self.curve.power,
-            "planted": self.planted,
-        }
-        numbers["simulated"] = self.simulated.to_dict("records")
-        numbers["accuracy"] = self.table.reset_index().to_dict("records")
-        folder.write(Path(path), page.files() | {"results.json": formats.to_json(numbers)})
-        return Path(path)
 
 
 def power(
@@ -150,12 +78,12 @@ def power(
     deviations, planted = _stated(like, heterogeneity, difference, shape)
 
     def simulate(sizes: list[int], stage: int, fitted: int | None = None) -> pd.DataFrame:
-        plans = [(n, ["test"]) for n in sizes] + ([(fitted, list(PER_PATIENT))] if fitted else [])
+        plans = [(n, [TEST]) for n in sizes] + ([(fitted, list(PER_PATIENT))] if fitted else [])
         designs = [
             like.planting(deviations, n, labels={"stage": stage, "copy": copy}, methods=methods)
             for copy, (n, methods) in enumerate(plans)
         ]
-        study = Study(designs, {"test": GlobalTest()} | PER_PATIENT, _PER_DESIGN, random_state)
+        study = Study(designs, study_methods(), _PER_DESIGN, random_state)
         return study.run(n_jobs=n_jobs).to_frame()
 
     n = _within_limits(
@@ -223,10 +151,8 @@ def _population(
         raise ForwhomError(
             "Give a pilot file; or --noise for a number, or --risk for a binary outcome."
         )
-    n_covariates, allocation = (
-        10 if n_covariates is None else n_covariates,
-        0.5 if allocation is None else allocation,
-    )
+    n_covariates = 10 if n_covariates is None else n_covariates
+    allocation = 0.5 if allocation is None else allocation
     require_count("n_covariates", n_covariates, 1, 500)
     require_between("allocation", allocation, 0.05, 0.95, inclusive=True)
     random = seeds.generator(seed, "population")
@@ -236,8 +162,6 @@ def _population(
     else:
         require_between("risk", risk, 0.005, 0.995, inclusive=True)
         y = 1.0 * (random.permutation(_POPULATION) < risk * _POPULATION)
-    X, arm = (
-        random.standard_normal((_POPULATION, n_covariates)),
-        np.arange(_POPULATION) < allocation * _POPULATION,
-    )
+    X = random.standard_normal((_POPULATION, n_covariates))
+    arm = np.arange(_POPULATION) < allocation * _POPULATION
     return Trial.from_arrays(X, y, arm, randomized=True)

@@ -11,6 +11,7 @@ from forwhom.inference.heterogeneity import heterogeneity_test
 
 # The SD of an effect that is typically found, in standard errors of the average effect.
 USUALLY_FOUND = 4.6
+TEST = "test"  # the global test's name among a study's methods
 PER_PATIENT = {"Bayesian": "bayes", "Causal forest": "forest", "Linear": "linear_hc3"}
 
 
@@ -29,9 +30,13 @@ class GlobalTest:
         return pd.DataFrame({"estimate": np.zeros(len(new))})
 
 
+def study_methods(n_contrasts: int = 1) -> dict[str, Any]:
+    return {TEST: GlobalTest(n_contrasts), **PER_PATIENT}
+
+
 def rejection_rates(summary: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     """From a study's summary, pooling the copies of a design: `replicates` and `power`."""
-    tested = summary[(summary["method"] == "test") & (summary["replicates"] > 0)]
+    tested = summary[(summary["method"] == TEST) & (summary["replicates"] > 0)]
     counts = tested.assign(power=tested["test_rejection"] * tested["replicates"])
     sums = counts.groupby(by, sort=False)[["replicates", "power"]].sum().reset_index()
     return sums.assign(power=sums["power"] / sums["replicates"])
@@ -40,5 +45,5 @@ def rejection_rates(summary: pd.DataFrame, by: list[str]) -> pd.DataFrame:
 def accuracy(summary: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     """The per-patient methods' rows of a study's summary."""
     metrics = [name + end for name in ("coverage", "rmse") for end in ("", "_mcse")]
-    rows = summary[summary["method"] != "test"].set_index([*by, "method"])
+    rows = summary[summary["method"] != TEST].set_index([*by, "method"])
     return rows[["replicates", "failures", *metrics, "width"]]

@@ -12,10 +12,11 @@ from forwhom.inference.reliability import POWER, PowerCurve, TrustCheck
 from forwhom.inference.scores import scores
 from forwhom.simulation.detection import (
     PER_PATIENT,
+    TEST,
     USUALLY_FOUND,
-    GlobalTest,
     accuracy,
     rejection_rates,
+    study_methods,
 )
 from forwhom.simulation.likeness import Likeness
 from forwhom.simulation.study import Study
@@ -66,16 +67,14 @@ def trust_check(
         like.planting(
             size * error * every[shape],
             labels={"effect": shape, "size": size, "copy": copy},
-            methods=["test"] if copy >= 0 else list(PER_PATIENT),
+            methods=[TEST] if copy >= 0 else list(PER_PATIENT),
         )
         for shape, size, copy in fitted + tested
     ]
-    methods = {"test": GlobalTest(n_contrasts)} | PER_PATIENT
-    summary = Study(designs, methods, each, random_state).run(n_jobs=n_jobs).to_frame()
+    study = Study(designs, study_methods(n_contrasts), each, random_state)
+    summary = study.run(n_jobs=n_jobs).to_frame()
     rates = rejection_rates(summary.assign(sd=summary["size"] * error), ["effect", "sd"])
-    null, power = (
-        rates[side] for side in (rates["effect"] == "constant", rates["effect"] != "constant")
-    )
+    null, power = rates[rates["effect"] == "constant"], rates[rates["effect"] != "constant"]
     if null.empty:
         raise ForwhomError("Trials like this one are too small to be simulated.")
     curves = {}

@@ -1,0 +1,83 @@
+"""A sample size as a result: its figure and its report."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from forwhom import plotting
+from forwhom.inference.reliability import PowerCurve
+from forwhom.report import folder, formats
+from forwhom.report.page import Exhibit, Page, Part, Section, Summary, drawn
+from forwhom.report.trust_sections import accuracy_exhibit
+from forwhom.results import Result
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, repr=False)
+class SampleSize(Result):
+    """`n` is both arms together. `to_frame` has each per-patient method's accuracy at about it."""
+
+    n: int
+    n_mcse: float
+    table: pd.DataFrame
+    simulated: pd.DataFrame  # the power found at each size tried
+    curve: PowerCurve  # along the root of the size
+    planted: str
+
+    @property
+    def title(self) -> str:
+        return f"{self.n:,} patients give {self.curve.power:.0%} power to find {self.planted}"
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.table.copy()
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        ax = plotting.styled(ax, "Patients in both arms", "Chance that the test finds it")
+        tried = self.simulated
+        sizes = np.linspace(min(tried["n"].min(), 0.4 * self.n), max(tried["n"].max(), 2 * self.n))
+        ax.plot(sizes, self.curve.at(np.sqrt(sizes)), color=plotting.BLUE, label="Fitted")
+        ax.scatter(
+            tried["n"],
+            tried["power"],
+            tried["replicates"] ** 0.5 * 3,
+            plotting.BLUE,
+            label="Simulated",
+        )
+        plotting.draw_reference(ax.axvline, self.n, f"{self.n:,} patients")
+        plotting.draw_power_axis(ax, self.curve.power)
+        return ax
+
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write a report, its numbers, figure and tables."""
+        sentences = [
+            f"The Monte Carlo error of that number is {self.n_mcse:,.0f}. It counts patients with "
+            "an outcome, and is for the global test at the 5% level."
+        ]
+        caption = "Larger points rest on more simulated trials."
+        curve = Exhibit("power", caption, drawn(self.plot), self.simulated)
+        sections = [
+            Section("Power", [], [curve]),
+            Section("What to expect patient by patient", [], [accuracy_exhibit(self.table, None)]),
+        ]
+        page = Page(
+            "How many patients?",
+            "By simulation.",
+            [Summary(self.title, sentences)],
+            [Part(None, sections)],
+        )
+        numbers = {
+            "n": self.n,
+            "n_mcse": self.n_mcse,
+            "power": self.curve.power,
+            "planted": self.planted,
+            "simulated": self.simulated.to_dict("records"),
+            "accuracy": self.table.reset_index().to_dict("records"),
+        }
+        folder.write(Path(path), page.files() | {"results.json": formats.to_json(numbers)})
+        return Path(path)
