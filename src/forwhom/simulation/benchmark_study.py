@@ -50,13 +50,13 @@ def _from_the_papers() -> Iterator[Design]:
     for model, n in (("I", 2000), ("II", 2000), ("III", 2000), ("IV", 500)):
         yield _relabelled(scenario(gongs, "main", model, n, 0.5), "gong", f"model {model}")
     third = scenario(gongs, "main", "III", 2000, 0.5)
-    half = partial(_scaled, 0.5, third.effect)
+    half = partial(_halved, third.effect)
     baseline = partial(_with_half_restored, third.baseline, half)
     yield _relabelled(third, "gong", "model III, half the effect", effect=half, baseline=baseline)
 
 
-def _scaled(factor: float, function: Any, X: Floats) -> Any:
-    return factor * function(X)
+def _halved(effect: Any, X: Floats) -> Any:
+    return 0.5 * effect(X)
 
 
 def _with_half_restored(baseline: Any, effect: Any, X: Floats) -> Any:

@@ -164,4 +164,4 @@ def _comparisons(result: StudyResult) -> Iterator[Exhibit]:
         caption = (
             "On the same replicates, with Monte Carlo errors. comparisons.csv has all designs."
         )
-        yield Exhibit("comparisons", caption, None, None, readable(table, headings), 4)
+        yield Exhibit("comparisons", caption, shown=readable(table, headings), text_columns=4)

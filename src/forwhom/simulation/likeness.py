@@ -74,7 +74,7 @@ class Likeness:
             effects = effects.clip(-_LARGEST_RISK_DIFFERENCE, _LARGEST_RISK_DIFFERENCE)
         effect = partial(_of_rows, effects)
         return Planted(
-            n=n or len(self.trial), covariates=self, effect=effect, own=n is None, **more
+            n=n or len(self.trial), covariates=self, effect=effect, resampled=n is not None, **more
         )
 
     def __call__(self, random: np.random.Generator, n: int) -> Floats:
@@ -117,7 +117,7 @@ class Planted(Design):
 
     covariates: Likeness
     effect: Callable[[Floats], Floats]
-    own: bool
+    resampled: bool
 
     @property
     def n_standing(self) -> int:
@@ -129,7 +129,9 @@ class Planted(Design):
     def _plant(self, seed: int | None, number: int) -> Replicate:
         random, like = seeds.generator(seed, self.key, "replicate", number), self.covariates
         rows, unit = (
-            (np.arange(self.n), like.trial.unit) if self.own else like.resample(random, self.n)
+            like.resample(random, self.n)
+            if self.resampled
+            else (np.arange(self.n), like.trial.unit)
         )
         arm = reassign(like.trial.arm[rows], unit, like.propensity[rows], random)
         effect = self.effect(1.0 * rows[:, None])

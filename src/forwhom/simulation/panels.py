@@ -25,7 +25,7 @@ METRIC_NAMES = {
     "rejection": "Share of intervals that exclude zero",
     "test_rejection": "Share of trials in which the test rejects",
 }
-_IDEAL = {"bias": 0.0, "coverage": 0.95, "test_rejection": 0.05}
+IDEAL = {"bias": 0.0, "coverage": 0.95, "test_rejection": 0.05}
 
 
 def styles(summary: pd.DataFrame) -> dict[str, dict[str, Any]]:
@@ -55,8 +55,8 @@ def draw_by_scenario(ax: "Axes", summary: pd.DataFrame, labels: list[str], metri
         offset = 0.7 * ((number + 0.5) / len(by_method) - 0.5)
         reach = 2 * summary[f"{metric}_mcse"][own]
         ax.errorbar(summary[metric][own], row[own] + offset, xerr=reach, linestyle="", **style)
-    if metric in _IDEAL:
-        ax.axvline(_IDEAL[metric], color=plotting.GREY, linewidth=0.8, linestyle=":")
+    if metric in IDEAL:
+        ax.axvline(IDEAL[metric], color=plotting.GREY, linewidth=0.8, linestyle=":")
     ax.set_yticks(range(len(scenarios)), [plotting.plain(name, 50) for name in scenarios])
     ax.set_ylim(len(scenarios) - 0.5, -0.5)
     ax.set_xlabel(METRIC_NAMES[metric])
@@ -112,8 +112,8 @@ def _draw_against_n(
     metric: str,
     band: str,
 ) -> None:
-    if metric in _IDEAL:
-        ax.axhline(_IDEAL[metric], color=plotting.GREY, linewidth=0.8, linestyle=":")
+    if metric in IDEAL:
+        ax.axhline(IDEAL[metric], color=plotting.GREY, linewidth=0.8, linestyle=":")
     for method, line in cell.sort_values("n").groupby("method", sort=False):
         style, x = by_method[str(method)], np.searchsorted(sizes, line["n"])
         low, high = line[metric] - line[band], line[metric] + line[band]

@@ -35,13 +35,14 @@ class Job:
 class Runner:
     def __init__(self, jobs: list[Job], replicates: int, seed: int, store: Store) -> None:
         self._jobs, self._replicates, self._seed, self._store = jobs, replicates, seed, store
-        self._cost: list[int] = []
+        probes = {job.design.key: _probe(job, seed) for job in jobs}
+        self._cost = [cost for _, cost in probes.values()]
         settings = {
             "forwhom": forwhom.__version__,
             "seed": seed,
             "pilot_replicates": pilot_replicates(replicates),
             "methods": {name: m.describe() for job in jobs for name, m in job.methods.items()},
-            "designs": {job.design.key: self._probe(job) for job in jobs},
+            "designs": {key: fingerprint for key, (fingerprint, _) in probes.items()},
         }
         # A study that is extended keeps the pilots that it began with.
         self.pilots: int = store.open(settings)["pilot_replicates"]
@@ -102,14 +103,18 @@ class Runner:
         largest = _LARGEST_QUICK_BLOCK if quick else _LARGEST_BLOCK
         return min(max(replicates_in_all // _FEWEST_BLOCKS, 1), largest)
 
-    def _probe(self, job: Job) -> dict[str, Any]:
-        """Functions cannot be compared, so a design is known by what it draws."""
-        design = job.design
-        replicate = design.draw(0, self._seed)
-        trial = replicate.trial
-        self._cost.append(len(trial) * (min(trial.X.shape[1], 60) + 20))
-        drawn = (trial.X, trial.recorded, replicate.truth, design.chances(trial.X))
-        return {
-            "options": [int(design.n), design.split, design.randomized, list(job.methods)],
-            "probe": [float(np.nansum(np.abs(values))) for values in drawn],
-        }
+
+def _probe(job: Job, seed: int) -> tuple[dict[str, Any], int]:
+    """A design's fingerprint, and the relative cost of a replicate, for the time left.
+
+    Functions cannot be compared, so a design is known by what it draws.
+    """
+    design = job.design
+    replicate = design.draw(0, seed)
+    trial = replicate.trial
+    drawn = (trial.X, trial.recorded, replicate.truth, design.chances(trial.X))
+    fingerprint = {
+        "options": [int(design.n), design.split, design.randomized, list(job.methods)],
+        "probe": [float(np.nansum(np.abs(values))) for values in drawn],
+    }
+    return fingerprint, len(trial) * (min(trial.X.shape[1], 60) + 20)

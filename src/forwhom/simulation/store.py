@@ -22,8 +22,10 @@ _PARTIAL = ".partial"
 class Store:
     def __init__(self, out: Path | None) -> None:
         """Without a folder, progress lasts as long as this object."""
-        self._temporary = None if out else tempfile.TemporaryDirectory(prefix="forwhom-")
-        self.folder = Path(self._temporary.name if self._temporary else out or "", "state")
+        if out is None:
+            self._temporary = tempfile.TemporaryDirectory(prefix="forwhom-")
+            out = Path(self._temporary.name)
+        self.folder = out / "state"
 
     def open(self, settings: dict[str, Any]) -> dict[str, Any]:
         """Begin with these settings, or check them against those begun with and return those."""

@@ -9,7 +9,7 @@ from forwhom.plotting import height_for
 from forwhom.report import formats
 from forwhom.report.formats import with_error
 from forwhom.report.page import Exhibit, Page, Part, Section, drawn
-from forwhom.report.tables import readable
+from forwhom.report.tables import exhibit_of
 from forwhom.simulation.panels import METRIC_NAMES
 from forwhom.simulation.study_result import StudyResult
 
@@ -29,9 +29,11 @@ def study_files(result: StudyResult, figures: list[Section]) -> dict[str, str]:
             f"{failures['failures'].sum():,} fits failed, and are listed below. A method's metrics "
             "cover only the replicates that it completed, which may be the easier ones."
         )
-        shown = readable(failures, {name: name for name in failures.columns})
+        headings = {name: name for name in failures.columns}
         caption = "The first message of each."
-        exhibit = Exhibit("failures", caption, None, failures, shown, len(shown.columns))
+        exhibit = exhibit_of(
+            "failures", caption, None, failures, headings, text_columns=len(headings)
+        )
         sections.insert(0, Section("Failures", [], [exhibit]))
     subtitle = f"{len(result.jobs):,} designs × {result.replicates:,} replicates. "
     if any(method.pilots for job in result.jobs for method in job.methods.values()):
@@ -69,4 +71,4 @@ def _summary_exhibit(summary: pd.DataFrame, labels: list[str]) -> Exhibit:
         shown[metric] = [with_error(value, error) for value, error in pairs]
     caption = "Monte Carlo errors are in brackets. summary.csv has more metrics."
     folded = len(shown) > _MOST_ROWS_UNFOLDED
-    return Exhibit("summary", caption, None, None, shown, len(labels) + 1, folded)
+    return Exhibit("summary", caption, shown=shown, text_columns=len(labels) + 1, folded=folded)

@@ -33,19 +33,19 @@ class Tally:
 
     @classmethod
     def empty(cls, methods: int, patients: int) -> Self:
-        shapes = [
-            (),
-            (),
-            (3, len(MEASURES)),
-            (len(SHARES),),
-            (3, GROUPS, patients),
-            (4, patients),
-            (methods, 3, len(COMPARED)),
-            (methods, len(COMPARED)),
-            (1 + len(TUNED),),
-        ]
-        arrays = (np.zeros((methods, *shape)) for shape in shapes)
-        return cls(0, *arrays, messages=[""] * methods)  # type: ignore[misc,arg-type]
+        return cls(
+            replicates=0,
+            failures=np.zeros(methods),
+            seconds=np.zeros(methods),
+            measures=np.zeros((methods, 3, len(MEASURES))),
+            gains=np.zeros((methods, len(SHARES))),
+            errors=np.zeros((methods, 3, GROUPS, patients)),
+            intervals=np.zeros((methods, 4, patients)),
+            differences=np.zeros((methods, methods, 3, len(COMPARED))),
+            wins=np.zeros((methods, methods, len(COMPARED))),
+            settings=np.zeros((methods, 1 + len(TUNED))),
+            messages=[""] * methods,
+        )
 
     def arrays(self) -> dict[str, Floats]:
         names = (field.name for field in fields(self)[1:-1])
@@ -68,26 +68,23 @@ class Tally:
         error = estimate - truth
         intervals = np.array([(lower <= truth) & (truth <= upper), se, upper - lower])
         has_intervals = np.isfinite(effects).all()
-        coverage, mean_se, width = intervals[:, scored].mean(axis=1)
-        excludes_zero = np.mean((lower[scored] > 0) | (upper[scored] < 0))
         *toc, qini = curve_and_area(
             truth[scored], estimate[scored], np.ones((1, replicate.scored)), "Qini coefficient"
         )[0]
         rmse = np.sqrt(np.mean(error[scored] ** 2))
-        values = np.array(
-            [
-                error[scored].mean(),
-                rmse,
-                coverage,
-                mean_se,
-                width,
-                qini,
-                excludes_zero,
-                p_value < 0.05,
-            ]
-        )
-        known = [True, True, *[has_intervals] * 3, True, has_intervals, not np.isnan(p_value)]
-        self.measures[method] += _moments(np.where(np.array(known), values, np.nan))
+        measured = {"bias": error[scored].mean(), "rmse": rmse, "qini": qini}
+        if has_intervals:
+            coverage, mean_se, width = intervals[:, scored].mean(axis=1)
+            rejection = np.mean((lower[scored] > 0) | (upper[scored] < 0))
+            measured |= {
+                "coverage": coverage,
+                "se": mean_se,
+                "width": width,
+                "rejection": rejection,
+            }
+        if not np.isnan(p_value):
+            measured["test_rejection"] = p_value < 0.05
+        self.measures[method] += _moments(np.array([measured.get(m, np.nan) for m in MEASURES]))
         self.gains[method] += SHARES * (toc + truth[scored].mean())
 
         followed, patients = slice(-len(replicate.followed), None), replicate.followed
@@ -99,7 +96,7 @@ class Tally:
                 self.intervals[method], (1, *intervals[:, followed]), strict=True
             ):
                 sums[patients] += added
-        return np.array([rmse, qini])
+        return np.array([measured[name] for name in COMPARED])
 
     def end_replicate(self, compared: Floats) -> None:
         """Given each method's COMPARED values, with NaN where it failed."""

@@ -9,7 +9,7 @@ import pandas as pd
 
 from forwhom import plotting
 from forwhom.report.page import Exhibit, Section, drawn
-from forwhom.simulation.panels import METRIC_NAMES, facets, styles
+from forwhom.simulation.panels import IDEAL, METRIC_NAMES, facets, styles
 from forwhom.simulation.study_result import StudyResult
 
 if TYPE_CHECKING:
@@ -54,8 +54,8 @@ def _densities(result: StudyResult, scenario: dict[str, Any]) -> Iterator[Exhibi
             colour, label = by_method[method]["color"], by_method[method]["label"]
             ax.stairs(shares, edges, fill=True, color=colour, alpha=0.15)
             ax.stairs(shares, edges, color=colour, label=label)
-        if metric != "se":
-            ax.axvline(0 if metric == "bias" else 0.95, color=plotting.GREY, linestyle=":")
+        if metric in IDEAL:
+            ax.axvline(IDEAL[metric], color=plotting.GREY, linestyle=":")
         plotting.legend(ax)
 
     for number, metric in enumerate(_METRICS, 1):
