@@ -2,7 +2,7 @@ from . import simulation as simulation
 from .analysis.demo import demo_data as demo_data
 from .analysis.job import Analysis as Analysis
 from .analysis.job import analyze as analyze
-from .analysis.planning import power as power
+from .analysis.power import power as power
 from .data.trial import Trial as Trial
 from .errors import ForwhomError as ForwhomError
 from .errors import ForwhomWarning as ForwhomWarning

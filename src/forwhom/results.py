@@ -11,6 +11,10 @@ from scipy import special
 
 from forwhom.errors import require_between
 
+LEVEL = 0.05  # of every test
+EFFECT_COLUMNS = ("estimate", "se", "lower", "upper")
+INTERVAL_COLUMNS = (*EFFECT_COLUMNS, "p_value")
+
 
 class Result(ABC):
     @property
@@ -30,6 +34,15 @@ class Result(ABC):
     def _repr_html_(self) -> str:
         table = self._shown().to_html(float_format=_four_figures, max_rows=40)
         return f"<p><strong>{html.escape(self.title)}</strong></p>{table}"
+
+
+class TableResult(Result):
+    """A result that keeps its table, and hands out copies."""
+
+    table: pd.DataFrame
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.table.copy()
 
 
 def _four_figures(value: float) -> str:
@@ -72,6 +85,3 @@ class Interval:
 
     def interval(self) -> dict[str, float]:
         return {name: getattr(self, name) for name in INTERVAL_COLUMNS}
-
-
-INTERVAL_COLUMNS = ("estimate", "se", "lower", "upper", "p_value")

@@ -1,10 +1,12 @@
 """Run GIL-free work on plain threads, without multiplying them when calls nest."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
+from threading import Event
 from typing import TypeVar
 
 import joblib
@@ -16,7 +18,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _allowed: ContextVar[int] = ContextVar("threads")
-_inside_task: ContextVar[bool] = ContextVar("inside_task", default=False)
+# Inside a task: the event that is set once nobody waits for it.
+_abandoned: ContextVar[Event | None] = ContextVar("abandoned", default=None)
 
 
 @cache
@@ -25,7 +28,7 @@ def core_count() -> int:
 
 
 def thread_count() -> int:
-    return 1 if _inside_task.get() else _allowed.get(core_count())
+    return 1 if _abandoned.get() else _allowed.get(core_count())
 
 
 @contextmanager
@@ -41,26 +44,51 @@ def using(n_jobs: int | None) -> Iterator[None]:
 
 
 def run_each(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`task` of each item, in order. An interrupt waits only for the tasks under way."""
-    workers = min(thread_count(), len(items))
-    if workers <= 1:
-        return _collect(map(task, items), len(items))
-    context = copy_context()
-    context.run(_inside_task.set, True)
-    pool = ThreadPoolExecutor(workers)
+    return list(stream(task, items))
+
+
+def stream(task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """`task` of each item, in order. An interrupt waits only for the innermost tasks under way."""
+    results = _share(task, items) if min(thread_count(), len(items)) > 1 else map(task, items)
+    abandoned = _abandoned.get()
+    for done, result in enumerate(results, 1):
+        if not abandoned:
+            progress.listener().advance(done, len(items))
+        elif abandoned.is_set():
+            raise CancelledError
+        yield result
+
+
+def _share(task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """The caller works too, since waking a thread takes as long as a small task."""
+    context, abandoned = copy_context(), Event()
+    context.run(_abandoned.set, abandoned)
+
+    def run(position: int) -> Result:
+        return context.copy().run(task, items[position])
+
+    pool, positions = _pool(os.getpid(), thread_count() - 1), range(len(items))
+    offered = {position: pool.submit(run, position) for position in positions[1:]}
+    reclaimed = (at for at in positions if at in offered and offered[at].cancel())
     try:
-        return _collect(pool.map(lambda item: context.copy().run(task, item), items), len(items))
+        own = {0: run(0)}
+        for position in positions:
+            while position not in own and not offered[position].done():
+                if (later := next(reclaimed, None)) is None:
+                    break
+                del offered[later]
+                own[later] = run(later)
+            yield own.pop(position) if position in own else offered[position].result()
+            offered.pop(position, None)
     finally:
-        pool.shutdown(cancel_futures=True)
+        abandoned.set()
+        wait([future for future in offered.values() if not future.cancel()])
 
 
-def _collect(pending: Iterator[Result], total: int) -> list[Result]:
-    results = []
-    for result in pending:
-        results.append(result)
-        if not _inside_task.get():
-            progress.listener().advance(len(results), total)
-    return results
+@cache
+def _pool(_process: int, workers: int) -> ThreadPoolExecutor:
+    """One for each process, because a fork keeps no threads."""
+    return ThreadPoolExecutor(workers, "forwhom")
 
 
 def batches(total: int, largest: int) -> list[slice]:

@@ -13,14 +13,14 @@ from forwhom.inference.reliability import PowerCurve
 from forwhom.report import folder, formats
 from forwhom.report.page import Exhibit, Page, Part, Section, Summary, drawn
 from forwhom.report.trust_sections import accuracy_exhibit
-from forwhom.results import Result
+from forwhom.results import TableResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, repr=False)
-class SampleSize(Result):
+class SampleSize(TableResult):
     """`n` is both arms together. `to_frame` has each per-patient method's accuracy at about it."""
 
     n: int
@@ -33,9 +33,6 @@ class SampleSize(Result):
     @property
     def title(self) -> str:
         return f"{self.n:,} patients give {self.curve.power:.0%} power to find {self.planted}"
-
-    def to_frame(self) -> pd.DataFrame:
-        return self.table.copy()
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         ax = plotting.styled(ax, "Patients in both arms", "Chance that the test finds it")

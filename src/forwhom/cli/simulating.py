@@ -89,7 +89,7 @@ def power(
     """Find the sample size that detects a stated heterogeneity."""
     stated = {name: value for name, value in locals().items() if name in _STATED}
     from forwhom.analysis.plan import read_plan
-    from forwhom.analysis.planning import MAIN_FILES
+    from forwhom.analysis.power import MAIN_FILES
     from forwhom.cli.display import showing_progress
     from forwhom.report.folder import require_writable
 

@@ -8,6 +8,7 @@ from forwhom.errors import ForwhomError
 from forwhom.least_squares import sum_by_unit
 
 _FALSE_ALARMS = 0.001  # of trials that were randomized, over all of their covariates
+_CELLS_AT_ONCE = 1 << 22
 _BY_CHANCE = 1e-4  # at least, for a stratum with one arm to be taken as luck
 
 
@@ -37,8 +38,7 @@ def unbalanced(
     X: Floats, arm: Integers, propensity: Floats, weights: Floats, unit: Integers
 ) -> Flags:
     """For each column: its values, or its gaps, differ between the arms beyond all chance."""
-    missing, limit = np.isnan(X), -ndtri(_FALSE_ALARMS / (2 * X.shape[1]))
-    surplus = weights * (arm - propensity)
+    limit, surplus = -ndtri(_FALSE_ALARMS / (2 * X.shape[1])), weights * (arm - propensity)
 
     def differ(values: Floats) -> Flags:
         sums = sum_by_unit(values * surplus[:, None], unit)
@@ -47,11 +47,16 @@ def unbalanced(
         variance = np.maximum(np.sum(sums**2, axis=0), planned)
         return np.asarray(np.abs(sums.sum(axis=0)) > limit * np.sqrt(variance) + 1e-9)
 
-    # Measured from one of its values, a constant column comes out as exactly zero.
-    shifted = np.where(missing, 0, X - np.fmin.reduce(X, axis=0))
-    means = shifted.sum(axis=0) / np.maximum(len(X) - missing.sum(axis=0), 1)
-    flags = differ(np.where(missing, 0, shifted - means))
-    return flags | differ(missing - missing.mean(axis=0)) if missing.any() else flags
+    def of_columns(block: Floats) -> Flags:
+        # Measured from one of its values, a constant column comes out as exactly zero.
+        missing = np.isnan(block)
+        shifted = np.where(missing, 0, block - np.fmin.reduce(block, axis=0))
+        means = shifted.sum(axis=0) / np.maximum(len(block) - missing.sum(axis=0), 1)
+        flags = differ(np.where(missing, 0, shifted - means))
+        return flags | differ(missing - missing.mean(axis=0)) if missing.any() else flags
+
+    blocks = np.array_split(X, min(1 + X.size // _CELLS_AT_ONCE, X.shape[1]), axis=1)
+    return np.concatenate([of_columns(block) for block in blocks])
 
 
 def reassign(

@@ -52,7 +52,11 @@ class MissingCodes:
             return cells
         codes |= {columns.key_of(v) for k, v in columns.value_labels(cells).items() if k in codes}
         plain = {_NO_DECIMALS.sub("", code) for code in codes}
-        found = [v for v in cells.unique() if _NO_DECIMALS.sub("", columns.key_of(v)) in plain]
+        values = cells.unique()
+        if cells.dtype == np.float64:  # spelling each of a million numbers would be slow
+            numbers = pd.to_numeric(list(plain), errors="coerce")
+            values = values[np.isclose(values[:, None], numbers).any(axis=1)]
+        found = [v for v in values if _NO_DECIMALS.sub("", columns.key_of(v)) in plain]
         return cells.mask(cells.isin(found))
 
     def refuse_undeclared(self, values: Floats, names: Sequence[str]) -> None:

@@ -17,9 +17,9 @@ from forwhom.data.reading import as_frame, is_table
 from forwhom.data.trial import Trial, require_two_arms
 from forwhom.errors import ForwhomError, ForwhomWarning, require_between, suggest
 from forwhom.estimators.censoring import completed
-from forwhom.results import critical_value
+from forwhom.results import EFFECT_COLUMNS, critical_value
 
-_COLUMNS = pd.Index(["estimate", "se", "lower", "upper"])
+_COLUMNS = pd.Index(EFFECT_COLUMNS)
 
 
 class OwnPredictions(NamedTuple):

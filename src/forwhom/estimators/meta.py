@@ -51,7 +51,7 @@ class MetaLearner(Estimator):
         if trial.adjusters is not None:
             raise ForwhomError(
                 f"{type(self).__name__} does not support adjustment-only covariates or strata: "
-                f"{quote(trial.wide_encoding.names[len(trial.covariates) :])}. "
+                f"{quote(trial.adjuster_names)}. "
                 "Name them as covariates."
             )
         require_regressor("model", self.model)

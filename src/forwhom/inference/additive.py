@@ -40,7 +40,7 @@ class AdditiveBasis:
         levels = np.bincount(trial.encoding.owner)[trial.encoding.owner]
         for values, width in zip_longest(linear[1:], levels, fillvalue=1):
             shapes = _shapes(np.asarray(values))
-            columns += shapes
+            columns += [shape.astype(np.float32) for shape in shapes]
             kinds += [_LINE if width < _MANY_LEVELS else _LEVEL, _BEND, _WIGGLE, _WIGGLE, _WIGGLE][
                 : len(shapes)
             ]

@@ -11,7 +11,7 @@ from forwhom.arrays import Floats
 from forwhom.data.encoding import SMALLEST_GROUP
 from forwhom.data.trial import Trial
 from forwhom.inference.scores import Scores, scores
-from forwhom.results import Result
+from forwhom.results import TableResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,7 +22,7 @@ _BINS = np.linspace(0, 1, 21)
 
 
 @dataclass(frozen=True, repr=False)
-class Balance(Result):
+class Balance(TableResult):
     """Each arm's mean, and their difference in SDs before and after weighting by the propensity.
 
     `overlap` counts each arm's patients by their propensity; counts under five are left blank.
@@ -34,9 +34,6 @@ class Balance(Result):
     @property
     def title(self) -> str:
         return "The arms at baseline"
-
-    def to_frame(self) -> pd.DataFrame:
-        return self.table.copy()
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         sizes = self.table[["difference", "weighted"]].abs()

@@ -16,7 +16,7 @@ from forwhom.errors import ForwhomError
 from forwhom.inference.groups import is_continuous, rounded
 from forwhom.inference.scores import Scores, scores
 from forwhom.least_squares import LeastSquares
-from forwhom.results import Result, critical_value
+from forwhom.results import TableResult, critical_value
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,7 +27,7 @@ _LARGE_TRIAL = 1000
 
 
 @dataclass(frozen=True, repr=False)
-class EffectCurve(Result):
+class EffectCurve(TableResult):
     """`lower` and `upper` hold point by point; the `band_` columns hold for the whole curve."""
 
     table: pd.DataFrame
@@ -37,9 +37,6 @@ class EffectCurve(Result):
     @property
     def title(self) -> str:
         return f"{self.label}, along {self.table.index.name}"
-
-    def to_frame(self) -> pd.DataFrame:
-        return self.table.copy()
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         table, x = self.table, self.table.index.to_numpy()
@@ -90,7 +87,7 @@ def effect_curve(
     for prefix, level in (("", 0.95), ("band_", max(2 * ndtr(widest) - 1, 0.95))):
         reach = critical_value(level, freedom) * se
         table[f"{prefix}lower"], table[f"{prefix}upper"] = estimate - reach, estimate + reach
-    overall = float(np.average(scored.values, weights=trial.weights))
+    overall = scored.average
     return EffectCurve(table, overall, trial.effect_label)
 
 

@@ -27,7 +27,7 @@ from forwhom.inference.balance import Balance, balance
 from forwhom.inference.curves import EffectCurve, effect_curve, has_curve
 from forwhom.inference.held_out import held_out
 from forwhom.inference.heterogeneity import HeterogeneityTest, heterogeneity_test
-from forwhom.inference.importance import LEVEL, VariableImportance, variable_importance
+from forwhom.inference.importance import VariableImportance, variable_importance
 from forwhom.inference.projection import (
     Calibration,
     Projection,
@@ -47,6 +47,7 @@ from forwhom.inference.subgroups import (
     subgroup_effects,
 )
 from forwhom.inference.survival_curves import SurvivalCurves, survival_curves
+from forwhom.results import LEVEL
 
 _MOST_COVARIATES_PROJECTED = 30
 _MOST_CURVES = 6

@@ -1,6 +1,6 @@
 """One global test of whether the effect varies between patients."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -11,11 +11,11 @@ from scipy.special import chdtrc
 from forwhom import plotting, seeds
 from forwhom.arrays import Flags, Floats
 from forwhom.data.trial import Trial
-from forwhom.inference.risk import baseline_risk
+from forwhom.inference.baseline_risk import baseline_risk
 from forwhom.inference.score_tests import ScoreTester, Tested, surprise, with_null
 from forwhom.inference.scores import Scores, scores
-from forwhom.inference.shapes import Shapes, covariate_shapes
-from forwhom.results import Result
+from forwhom.inference.shapes import covariate_shapes
+from forwhom.results import LEVEL, Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,7 +62,7 @@ class HeterogeneityTest(Result):
         colours = [plotting.BLUE] + [plotting.GREY] * len(self.families)
         ax.hlines(table.index, 1, table["p_value"], colours, linewidth=1)
         ax.scatter(table["p_value"], table.index, color=colours)
-        plotting.draw_reference(ax.axvline, 0.05, "p = 0.05")
+        plotting.draw_reference(ax.axvline, LEVEL, f"p = {LEVEL}")
         ax.set(xscale="log", xlim=(1.1, min(0.01, table["p_value"].min()) / 2))
         ax.xaxis.set_major_formatter(lambda p, _: np.format_float_positional(p, 6, trim="-"))
         ax.invert_yaxis()
@@ -113,19 +113,25 @@ def _evidence(
         return np.asarray(surprise(with_null(tested, signs)).mean(axis=0, dtype=float))
 
     yield _RISK, mean_surprise(tester.test(baseline_risk(trial, random_state).trends).averaged())
-    shapes = [each for each in covariate_shapes(trial) if len(each.lines)]
-    if not shapes:
+    lines: list[Tested] = []
+    bends, steps, pairable = {}, [], []
+    for each in covariate_shapes(trial):  # one at a time: a covariate's shapes take much memory
+        if len(each.bends):
+            bends[len(lines)] = tester.test(each.bends)
+            steps.append(mean_surprise(tester.test(each.steps)))
+        if len(each.lines):
+            lines.append(tester.test(each.lines))
+            pairable.append((each.lines[0].astype(np.float32), _both_sides(each.sides)))
+    if not lines:
         return
-    lines = [tester.test(each.lines) for each in shapes]
     single = np.array([mean_surprise(tested) for tested in lines])
     yield _ONE, single.mean(axis=0)
-    if curved := [position for position, each in enumerate(shapes) if len(each.bends)]:
-        bends = Tested.join([tester.test(shapes[position].bends) for position in curved])
-        trends = Tested.join([lines[position].take(slice(1)) for position in curved])
-        yield _CURVE, (mean_surprise(bends) + _two_at_once(trends, bends, signs).mean(axis=0)) / 2
-        steps = [mean_surprise(tester.test(shapes[position].steps)) for position in curved]
+    if bends:
+        curves = Tested.join(list(bends.values()))
+        trends = Tested.join([lines[position].take(slice(1)) for position in bends])
+        yield _CURVE, (mean_surprise(curves) + _two_at_once(trends, curves, signs).mean(axis=0)) / 2
         yield _STEP, np.mean(steps, axis=0)
-    if len(shapes) == 1:
+    if len(lines) == 1:
         return
     yield _MANY, _sum_of_squares(Tested.join(lines), signs)
 
@@ -133,13 +139,14 @@ def _evidence(
     # null draws are spared that loss, which errs on the safe side.
     chosen = np.sort(np.argsort(-single[:, 0], kind="stable")[:_MOST_PAIRED])
     share = np.ones(1 + signs.shape[1])
-    share[0] = len(chosen) * (len(chosen) - 1) / (len(shapes) * (len(shapes) - 1))
+    share[0] = len(chosen) * (len(chosen) - 1) / (len(lines) * (len(lines) - 1))
     trends = Tested.join([lines[position].take(slice(1)) for position in chosen])
     first, second = np.triu_indices(len(chosen), 1)
     yield _TWO, share * _two_at_once(trends.take(first), trends.take(second), signs).mean(axis=0)
-    paired = [shapes[position] for position in chosen]
-    yield _PRODUCT, share * mean_surprise(Tested.join([tester.test(p) for p in _products(paired)]))
-    subgroups = Tested.join([tester.test(flags) for flags in _subgroups(paired)])
+    factors, sides = zip(*(pairable[position] for position in chosen), strict=True)
+    products = _products(np.array(factors))
+    yield _PRODUCT, share * mean_surprise(Tested.join([tester.test(p) for p in products]))
+    subgroups = Tested.join([tester.test(flags) for flags in _subgroups(sides)])
     if len(subgroups.z):
         yield _SUBGROUP, share * mean_surprise(subgroups)
 
@@ -166,15 +173,13 @@ def _sum_of_squares(tested: Tested, signs: Floats) -> Floats:
     return np.asarray(1 / np.maximum(chdtrc(freedom, matched.clip(0)), 1e-30))
 
 
-def _products(shapes: list[Shapes]) -> Iterator[Floats]:
-    lines = np.array([each.lines[0] for each in shapes], np.float32)
+def _products(lines: Floats) -> Iterator[Floats]:
     for position in range(len(lines) - 1):
         yield lines[position] * lines[position + 1 :]
 
 
-def _subgroups(shapes: list[Shapes]) -> Iterator[Flags]:
+def _subgroups(sides: Sequence[Flags]) -> Iterator[Flags]:
     """Each broad side of one covariate, crossed with each of every later one."""
-    sides = [_both_sides(each.sides) for each in shapes]
     for position in range(len(sides) - 1):
         later = np.vstack(sides[position + 1 :])
         yield later[:0]

@@ -14,12 +14,11 @@ from forwhom.inference.permutation import permutation_threshold
 from forwhom.inference.score_tests import ScoreTester, surprise, with_null
 from forwhom.inference.scores import Scores, scores
 from forwhom.inference.shapes import Shapes, covariate_shapes
-from forwhom.results import Result
+from forwhom.results import LEVEL, TableResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-LEVEL = 0.05
 
 _DRAWS = 3999
 _SHARES = (0.55, 0.2, 0.25)  # of a covariate's test: its lines, its bend and its steps
@@ -27,7 +26,7 @@ _MOST_DRAWN = 20  # covariates in a plot
 
 
 @dataclass(frozen=True, repr=False)
-class VariableImportance(Result):
+class VariableImportance(TableResult):
     """A row per covariate, in input order.
 
     `importance` is the standard deviation of the effect along the covariate, in the outcome's
@@ -46,9 +45,6 @@ class VariableImportance(Result):
     @property
     def modifiers(self) -> list[str]:
         return list(self.table.index[self.table["p_adjusted"] < LEVEL])
-
-    def to_frame(self) -> pd.DataFrame:
-        return self.table.copy()
 
     def plot(self, ax: "Axes | None" = None, column: str = "split_importance") -> "Axes":
         """The highest covariates by `split_importance`, with its threshold, or by `importance`."""

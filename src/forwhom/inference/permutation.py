@@ -11,8 +11,8 @@ from forwhom.estimators.forest.engine import IMPORTANCE_DEPTH, Forest
 from forwhom.estimators.forest.settings import Settings
 from forwhom.estimators.forest.training import Training
 from forwhom.inference.scores import Scores
+from forwhom.results import LEVEL
 
-_LEVEL = 0.05
 _TREES = 300
 _TREES_PER_COVARIATE = 10  # how often each is a candidate at a root, at the least
 
@@ -43,4 +43,4 @@ def permutation_threshold(
 
     observed, *null = threads.run_each(importance, range(1 + permutations))
     largest = np.sort(np.max(null, axis=1))
-    return observed, float(largest[-int(_LEVEL * (1 + permutations))])
+    return observed, float(largest[-int(LEVEL * (1 + permutations))])

@@ -18,7 +18,7 @@ from forwhom.estimators.forest.causal import CausalForest
 from forwhom.inference.held_out import HeldOut, as_given, as_held_out
 from forwhom.inference.scores import Scores, scores
 from forwhom.least_squares import LeastSquares, independent_columns
-from forwhom.results import INTERVAL_COLUMNS, Interval, Result
+from forwhom.results import INTERVAL_COLUMNS, Interval, TableResult
 from forwhom.terms import Terms
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False)
-class Projection(Result):
+class Projection(TableResult):
     """A row per term, in the covariate's own units. `step` is 1 for a level, else its SD."""
 
     table: pd.DataFrame
@@ -35,9 +35,6 @@ class Projection(Result):
     @property
     def title(self) -> str:
         return f"Best linear projection. {self.label}"
-
-    def to_frame(self) -> pd.DataFrame:
-        return self.table.copy()
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         slopes = self.table.iloc[1:]
@@ -50,7 +47,7 @@ class Projection(Result):
 
 
 @dataclass(frozen=True, repr=False)
-class Calibration(Result):
+class Calibration(TableResult):
     """Both coefficients are 1 if the predictions are right. P-values test "above zero"."""
 
     table: pd.DataFrame
@@ -64,9 +61,6 @@ class Calibration(Result):
     def p_value(self) -> float:
         """Of the differences between patients: small if the model found real ones."""
         return float(self.table["p_value"].iloc[1])
-
-    def to_frame(self) -> pd.DataFrame:
-        return self.table.copy()
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         ax = plotting.draw_intervals(ax, self.table, list(self.table.index), "Coefficient")

@@ -14,11 +14,11 @@ from forwhom.data import columns
 from forwhom.data.trial import Trial
 from forwhom.errors import ForwhomError, require_count
 from forwhom.inference.average import has_both_arms
+from forwhom.inference.baseline_risk import baseline_risk
 from forwhom.inference.dropout import scores_of_all_enrolled
 from forwhom.inference.groups import covariate_groups
-from forwhom.inference.risk import baseline_risk
 from forwhom.inference.scores import Scores
-from forwhom.results import Result
+from forwhom.results import TableResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +28,7 @@ _ENDS = ("", "_lower", "_upper")
 
 
 @dataclass(frozen=True, repr=False)
-class Risks(Result):
+class Risks(TableResult):
     """A row for all patients, then for each group. Each measure has `_lower` and `_upper`.
 
     `nnt` is the number to treat for one more patient to do well; if negative, to do badly. Its
@@ -42,9 +42,6 @@ class Risks(Result):
     @property
     def title(self) -> str:
         return f"The {self.measure}, by arm"
-
-    def to_frame(self) -> pd.DataFrame:
-        return self.table.copy()
 
     def _shown(self) -> pd.DataFrame:
         return self.table.loc[:, ~self.table.columns.str.endswith(_ENDS[1:])]

@@ -10,7 +10,7 @@ from scipy.special import log_ndtr, ndtr, ndtri
 
 from forwhom import plotting
 from forwhom.arrays import Floats
-from forwhom.results import Result
+from forwhom.results import TableResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,7 +56,7 @@ class PowerCurve(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class TrustCheck(Result):
+class TrustCheck(TableResult):
     """`to_frame` has each method's coverage and error under each planted effect.
 
     `detectable` has, for each shape, the `sd` of the effect that the test finds 80% of the time;
@@ -81,9 +81,6 @@ class TrustCheck(Result):
     def false_positives_mcse(self) -> float:
         rate = max(self.false_positives, 0.05)  # never less than that of a test at its level
         return math.sqrt(rate * (1 - rate) / self.null_trials)
-
-    def to_frame(self) -> pd.DataFrame:
-        return self.table.copy()
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         label = f"Standard deviation of the effect on {self.measure} between patients"

@@ -12,14 +12,14 @@ from forwhom.data.trial import Trial
 from forwhom.errors import ForwhomError, require_count
 from forwhom.inference.rule_search import Rule, questions_for, search
 from forwhom.inference.scores import Scores, scores
-from forwhom.results import Result
+from forwhom.results import LEVEL, TableResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, repr=False)
-class TreatmentRule(Result):
+class TreatmentRule(TableResult):
     """The rule learned on the whole trial, and the held-out value of learning such rules.
 
     The table has the mean benefit per patient over treating all and over treating none. A
@@ -48,7 +48,7 @@ class TreatmentRule(Result):
 
     @property
     def title(self) -> str:
-        if self.rule.exceptions and self.p_value >= 0.05:
+        if self.rule.exceptions and self.p_value >= LEVEL:
             return f"Not shown to beat one choice for all, so not for use: {self.description}"
         return self.description
 
@@ -56,9 +56,6 @@ class TreatmentRule(Result):
         """Whether the rule treats each new patient."""
         X, index = self.encoding.encode(new)
         return pd.Series(self.rule.treats(X), index, name="treat")
-
-    def to_frame(self) -> pd.DataFrame:
-        return self.table.copy()
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         label = f"Benefit per patient from following a rule, in {self.outcome_name}"

@@ -10,6 +10,7 @@ from forwhom.inference.groups import cut_points, is_continuous, number
 
 _BANDS = 10
 _MOST_QUESTIONS = 400
+_BLOCK = 8192  # rows
 _SMALLEST_LEAF = 20
 _CAUTION = 2.0  # standard errors by which a group must beat the general choice
 _CAUTION_FOR_DEPTH = 3.0  # and by which two questions, the best of thousands, must beat one
@@ -81,17 +82,22 @@ def search(X: Floats, benefits: Floats, questions: list[Question], depth: int) -
     if not questions:
         return Rule(treat, ())
     columns, cuts = [q.column for q in questions], np.array([q.cut for q in questions])
-    yes = X[:, columns] > cuts
+    blocks = [slice(start, start + _BLOCK) for start in range(0, len(X), _BLOCK)]
+    yes = np.vstack([X[rows, columns] > cuts for rows in blocks])
     if len(questions) > _MOST_QUESTIONS:
         share = yes.mean(axis=0)
-        strength = ((gains - gains.mean()) @ yes) ** 2 / np.maximum(share * (1 - share), 0.05)
+        strength = np.einsum("r,rq->q", gains - gains.mean(), yes) ** 2
+        strength /= np.maximum(share * (1 - share), 0.05)
         kept = np.sort(np.argsort(-strength)[:_MOST_QUESTIONS])
         yes, questions = yes[:, kept], [questions[position] for position in kept]
 
     # worth[first answer, second answer, first question, second question]. Asking the same
     # question twice stands for asking no second one.
-    answers = yes.astype(float)
-    sums, counts = _cells(answers, gains), _cells(answers, np.ones(len(gains)))
+    sums, counts = np.zeros((2, 2, 2, len(questions), len(questions)))
+    for rows in blocks:
+        answers = yes[rows].astype(float)
+        sums += _cells(answers, gains[rows])
+        counts += _cells(answers, np.ones(len(answers)))
     worth = np.maximum(sums - _CAUTION * gains.std() * np.sqrt(counts.clip(0)), 0)
     large = (counts >= max(_SMALLEST_LEAF, 0.05 * len(gains))) | (counts == 0)
     allowed, same = large.all(axis=1), np.eye(len(questions), dtype=bool)

@@ -66,6 +66,10 @@ class Scores:
         return self.effect + self.centered_treatment * self.residuals / self.treatment_variance
 
     @property
+    def average(self) -> float:
+        return float(np.average(self.values, weights=self.trial.weights))
+
+    @cached_property
     def by_arm(self) -> Floats:
         """(2, patients): scores of the outcome under each arm, whose difference is `values`."""
         arms = np.array([[0], [1]])

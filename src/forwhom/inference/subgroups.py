@@ -14,13 +14,13 @@ from forwhom.data.encoding import SMALLEST_GROUP
 from forwhom.data.trial import Trial
 from forwhom.errors import ForwhomError, require_count
 from forwhom.inference.average import has_both_arms
+from forwhom.inference.baseline_risk import baseline_risk
 from forwhom.inference.groups import covariate_groups, is_continuous
 from forwhom.inference.held_out import as_held_out
-from forwhom.inference.risk import baseline_risk
 from forwhom.inference.score_tests import ScoreTester, joint_p_value
 from forwhom.inference.scores import Scores, scores
 from forwhom.inference.shapes import normal_scores
-from forwhom.results import INTERVAL_COLUMNS, Result
+from forwhom.results import INTERVAL_COLUMNS, Result, TableResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -67,7 +67,7 @@ class SubgroupEffects(Result):
 
 
 @dataclass(frozen=True, repr=False)
-class QuantileEffects(Result):
+class QuantileEffects(TableResult):
     """A row per quantile of a score, lowest first. `p_value` tests for a trend along the score."""
 
     table: pd.DataFrame
@@ -79,9 +79,6 @@ class QuantileEffects(Result):
     @property
     def title(self) -> str:
         return f"{self.label}, by quantile of {self.score}; trend p = {self.p_value:.2g}"
-
-    def to_frame(self) -> pd.DataFrame:
-        return self.table.copy()
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         table, x = self.table, self.table.index.to_numpy()
@@ -130,7 +127,7 @@ def subgroup_effects(
         {"p_interaction": p_values, "p_adjusted": holm(np.array(p_values))},
         pd.Index(names, name="covariate"),
     )
-    overall = float(np.average(scored.values, weights=trial.weights))
+    overall = scored.average
     return SubgroupEffects(
         table.set_index(["covariate", "group"]), tests, overall, trial.effect_label
     )

@@ -12,7 +12,7 @@ from forwhom.data.encoding import SMALLEST_GROUP
 from forwhom.data.trial import Trial
 from forwhom.errors import ForwhomError
 from forwhom.inference.scores import scores
-from forwhom.results import Result
+from forwhom.results import TableResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,7 +21,7 @@ _TIMES = 21  # a curve is read at even times, so that no step is one patient's
 
 
 @dataclass(frozen=True, repr=False)
-class SurvivalCurves(Result):
+class SurvivalCurves(TableResult):
     """`restricted_means` are the areas under the control's curve and the treated arm's.
 
     A curve ends where fewer than five patients remain.
@@ -34,9 +34,6 @@ class SurvivalCurves(Result):
     @property
     def title(self) -> str:
         return "The share of patients with no event"
-
-    def to_frame(self) -> pd.DataFrame:
-        return self.table.copy()
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         ax = plotting.styled(ax, str(self.table.index.name), "Share with no event")

@@ -10,7 +10,7 @@ from forwhom.kernels.layout import NEVER_EXCEEDED, Predictors, Rules, Scratch, T
 from forwhom.kernels.relabeling import relabel, summarize_leaf
 from forwhom.kernels.sampling import draw_units, gather_rows, reset_slots
 from forwhom.kernels.scanning import NO_CUT
-from forwhom.kernels.splitting import find_split, is_binary, range_at, spread_over_slots
+from forwhom.kernels.splitting import Split, find_split, is_binary, spread_over_slots
 
 
 class Task(NamedTuple):
@@ -54,16 +54,14 @@ def _partition(codes: Integers, source: Integers, rows: Integers, threshold: int
 
 
 @helper
-def _choose_split(
-    predictors: Predictors, task: Task, rules: Rules, scratch: Scratch
-) -> tuple[int, int]:
+def _choose_split(predictors: Predictors, task: Task, rules: Rules, scratch: Scratch) -> Split:
     rows = scratch.order[task.start : task.end]
     fewest = 4 * rules.min_node_size if rules.stabilized else rules.min_node_size + 1
     if len(rows) < fewest or task.depth >= rules.max_depth:
-        return NO_CUT, 0
+        return Split(NO_CUT, 0, 0, 0)
     node = relabel(scratch.observations, rows, rules, scratch.labels)
     if not node.splittable:
-        return NO_CUT, 0
+        return Split(NO_CUT, 0, 0, 0)
     if task.steps:
         step = scratch.path[task.steps - 1]
         step[0], step[1], step[2] = task.column, task.low, task.high
@@ -101,9 +99,9 @@ def _grow_tree(
         rows, held = scratch.order[start:end], scratch.order[held_start:held_end]
         here = first_node + number
 
-        column, threshold = NO_CUT, 0
+        column, threshold, low, high = NO_CUT, 0, 0, 0
         if len(held) > 1 or not pruned:
-            column, threshold = _choose_split(predictors, task, rules, scratch)
+            column, threshold, low, high = _choose_split(predictors, task, rules, scratch)
         if column == NO_CUT:
             moments = summarize_leaf(scratch.observations, held if honest else rows)
             lanes.store(trees.moments, first_leaf + leaves, moments)
@@ -124,7 +122,6 @@ def _grow_tree(
             trees.column[here], trees.threshold[here] = column, threshold
             trees.left_child[here], trees.leaf[here] = nodes, 0
             left, right, nodes, depth = nodes, nodes + 1, nodes + 2, depth + 1
-        low, high = range_at(predictors, scratch.path, task.steps, column)
         steps = task.steps + 1
         if keep_right:
             task = Task(

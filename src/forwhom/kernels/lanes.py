@@ -6,6 +6,7 @@ They add, subtract, multiply and divide lane by lane. A table is a contiguous fl
 
 import operator
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -23,18 +24,21 @@ _HALF_VECTOR = ir.VectorType(ir.FloatType(), WIDTH // 2)
 _INDEX = ir.IntType(32)
 
 
-class _LanesType(types.Type):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__("forwhom.Lanes")
+class VectorType(types.Type):  # type: ignore[misc]
+    """A Numba type whose values are LLVM vectors."""
+
+    def __init__(self, vector: Any) -> None:
+        super().__init__(f"forwhom.{vector}")
+        self.vector = vector
 
 
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _VECTOR)
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, numba_type: VectorType) -> None:
+        super().__init__(manager, numba_type, numba_type.vector)
 
 
-_lanes = _LanesType()
+_lanes = VectorType(_VECTOR)
 
 
 def _emit(build: Callable[..., Any]) -> Callable[..., Any]:
@@ -46,9 +50,19 @@ def _shuffle(builder: Any, first: Any, second: Any, order: Iterable[int]) -> Any
     return builder.shuffle_vector(first, second, ir.VectorType(_INDEX, WIDTH)(list(order)))
 
 
+def address(context: Any, builder: Any, kind: Any, table: Any, row: Any, vector: Any) -> Any:
+    """Of a row in a table whose rows are vectors."""
+    start = context.make_array(kind)(context, builder, table).data
+    return builder.gep(builder.bitcast(start, vector.as_pointer()), [row])
+
+
+def broadcast(builder: Any, number: Any, vector: Any) -> Any:
+    single = builder.insert_element(vector(None), number, _INDEX(0))
+    return builder.shuffle_vector(single, single, ir.VectorType(_INDEX, vector.count)(None))
+
+
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    table = context.make_array(signature.args[0])(context, builder, arguments[0])
-    return builder.gep(builder.bitcast(table.data, _VECTOR.as_pointer()), [arguments[1]])
+    return address(context, builder, signature.args[0], arguments[0], arguments[1], _VECTOR)
 
 
 @intrinsic
@@ -105,12 +119,7 @@ def pack(_: Any, values: Any) -> Any:
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
     """One number in every lane."""
-
-    def build(builder: Any, number: Any) -> Any:
-        single = builder.insert_element(_VECTOR(None), number, _INDEX(0))
-        return _shuffle(builder, single, single, [0] * WIDTH)
-
-    return _lanes(types.float32), _emit(build)
+    return _lanes(types.float32), _emit(partial(broadcast, vector=_VECTOR))
 
 
 @intrinsic

@@ -82,7 +82,7 @@ def relabel(observations: Floats, rows: Integers, rules: Rules, labels: Floats) 
         counts = lanes.where_less(w, splat(0), if_low, if_high)
         label = multiply_add(factor, multiply_add(e, y, multiply_add(d, w, c)), counts)
         lanes.store(labels, position, label)
-        total, squares = total + label, multiply_add(label, label, squares)
+        total, squares = total + label, squares + label * label
 
     needed = rules.min_node_size if rules.stabilized else max(1, math.ceil(rules.alpha * len(rows)))
     identified = lane(sums, WEIGHT) > 1e-16 and (

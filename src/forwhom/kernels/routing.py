@@ -4,31 +4,37 @@ import numpy as np
 
 from forwhom.arrays import Floats, Integers
 from forwhom.kernels import lanes
-from forwhom.kernels.compiling import helper, kernel, unsigned
+from forwhom.kernels.compiling import helper, kernel, signed, unsigned
 from forwhom.kernels.layout import NEVER_EXCEEDED, VOTES, Trees
+from forwhom.kernels.tiles import TILE, at_root, step_down, unload
 
-ROW_GROUP = 16  # rows that descend together; a block is padded to a multiple of this
-
-_MOST_NODES_TO_SWEEP = 600
+ROW_GROUP = 16  # rows that descend together
+_MOST_NODES_TO_SWEEP = 3000
 
 
 @helper
-def _sweep(codes: Integers, trees: Trees, first: int, count: int, at: Integers) -> None:
-    """Offer each split to all rows in turn. On a small tree, vector units make this the faster."""
-    for row in range(len(at)):
-        at[row] = 0
+def _list_splits(trees: Trees, first: int, count: int, splits: Integers) -> int:
+    listed = unsigned(0)
     for node in range(count):
-        threshold = trees.threshold[first + node]
-        if threshold != NEVER_EXCEEDED:
-            values = codes[trees.column[first + node]]
-            parent, left = np.uint16(node), np.uint16(trees.left_child[first + node])
-            for row in range(len(at)):
-                child = np.uint16(left + np.uint16(values[row] > threshold))
-                at[row] = child if at[row] == parent else at[row]
+        splits[listed] = node
+        listed += unsigned(trees.threshold[first + node] != NEVER_EXCEEDED)
+    return signed(listed)
 
 
 @helper
-def _descend(codes: Integers, trees: Trees, first: int, at: Integers) -> None:
+def _sweep(tile: Integers, trees: Trees, first: int, splits: Integers, nodes: Integers) -> None:
+    """Offer each split to all rows in turn. On a small tree, vector units make this the faster."""
+    at = at_root()
+    for position in range(len(splits)):
+        parent = splits[position]
+        node = unsigned(first + parent)
+        column, left_child = trees.column[node], trees.left_child[node]
+        at = step_down(at, tile, column, parent, trees.threshold[node], left_child)
+    unload(at, nodes)
+
+
+@helper
+def _descend(tile: Integers, trees: Trees, first: int, at: Integers) -> None:
     """Step a group of rows down together, without branches, until all are at leaves."""
     column, threshold = trees.column[first:], trees.threshold[first:]
     left_child = trees.left_child[first:]
@@ -41,44 +47,66 @@ def _descend(codes: Integers, trees: Trees, first: int, at: Integers) -> None:
             for member in range(ROW_GROUP):
                 row = unsigned(start + member)
                 node = at[row]
-                at[row] = left_child[node] + (codes[column[node], row] > threshold[node])
+                at[row] = left_child[node] + (tile[column[node], row] > threshold[node])
                 moved |= at[row] != node
 
 
 @kernel
 def find_leaves(
-    codes: Integers, units: Integers, trees: Trees, narrow: Integers, leaves: Integers
+    tiles: Integers,
+    units: Integers,
+    trees: Trees,
+    splits: Integers,
+    narrow: Integers,
+    leaves: Integers,
 ) -> None:
-    """Fill leaves (trees, rows) with rows of `trees.moments`, from codes (columns, rows).
+    """Fill leaves (trees, rows) with rows of `trees.moments`, from codes (tiles, columns, TILE).
 
-    `units` (rows) is empty for new rows. Otherwise a tree that holds a row's unit sends it to
-    the last leaf, which abstains. `narrow` (rows) is uint16 scratch.
+    The rows are whole ROW_GROUPs. `units` (rows) is empty for new rows. Otherwise a tree that
+    holds a row's unit sends it to the last leaf, which abstains. `splits` (nodes of a tree) and
+    `narrow` (TILE) are uint16 scratch.
     """
     abstaining = np.uint32(len(trees.moments) - 1)
     first_node = first_leaf = 0
     for tree in range(len(leaves)):
-        reached, leaf = leaves[tree], trees.leaf[first_node:]
-        if trees.node_counts[tree] <= _MOST_NODES_TO_SWEEP:
-            _sweep(codes, trees, first_node, trees.node_counts[tree], narrow)
-            for row in range(len(reached)):
-                reached[row] = first_leaf + leaf[narrow[row]]
-        else:
-            _descend(codes, trees, first_node, reached)
-            for row in range(len(reached)):
-                reached[row] = first_leaf + leaf[reached[row]]
+        nodes, leaf = trees.node_counts[tree], trees.leaf[first_node:]
+        small = nodes <= _MOST_NODES_TO_SWEEP
+        listed = _list_splits(trees, first_node, nodes if small else 0, splits)
+        for tile in range(len(tiles)):
+            reached = leaves[tree][tile * TILE : (tile + 1) * TILE]
+            if small:
+                _sweep(tiles[tile], trees, first_node, splits[:listed], narrow)
+                for row in range(len(reached)):
+                    reached[row] = first_leaf + leaf[narrow[row]]
+            else:
+                _descend(tiles[tile], trees, first_node, reached)
+                for row in range(len(reached)):
+                    reached[row] = first_leaf + leaf[reached[row]]
+        reached = leaves[tree]
         for row in range(len(units)):
             held = (trees.in_bag[tree, units[row] >> np.uint32(3)] >> (units[row] & 7)) & 1
             reached[row] = max(reached[row], abstaining * np.uint32(held))
-        first_node += trees.node_counts[tree]
+        first_node += nodes
         first_leaf += trees.leaf_counts[tree]
 
 
 @kernel
 def sum_leaves(moments: Floats, leaves: Integers, sums: Floats) -> None:
     """Add the moments of leaves (trees, rows) to sums (rows, lanes)."""
-    for reached in leaves:
-        for row in range(len(reached)):
-            lanes.store(sums, row, lanes.load(sums, row) + lanes.load(moments, reached[row]))
+    fours = len(leaves) - len(leaves) % 4
+    for first in range(0, fours, 4):
+        _add_trees(moments, leaves, first, 4, sums)
+    for first in range(fours, len(leaves)):
+        _add_trees(moments, leaves, first, 1, sums)
+
+
+@helper
+def _add_trees(moments: Floats, leaves: Integers, first: int, count: int, sums: Floats) -> None:
+    for row in range(leaves.shape[1]):
+        total = lanes.load(sums, row)
+        for member in range(count):
+            total = total + lanes.load(moments, leaves[unsigned(first + member), row])
+        lanes.store(sums, row, total)
 
 
 @kernel

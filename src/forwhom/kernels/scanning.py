@@ -10,7 +10,7 @@ from numba.cpython.unsafe.tuple import tuple_setitem
 
 from forwhom.arrays import Floats, Integers
 from forwhom.kernels import lanes
-from forwhom.kernels.binning import SLOTS
+from forwhom.kernels.binning import SLOTS, Range
 from forwhom.kernels.compiling import helper, signed, unsigned
 from forwhom.kernels.lanes import WIDTH, Lanes, lane, minimum, splat, where_less
 from forwhom.kernels.layout import Rules, Scratch
@@ -45,6 +45,22 @@ def _fill(rows: Integers, columns: Integers, width: int, scratch: Scratch) -> No
 
 
 @helper
+def _fill_one(rows: Integers, column: int, scratch: Scratch) -> None:
+    """Rows take turns among four histograms, so that those of one slot need not wait."""
+    histograms = scratch.histograms
+    for position in range(len(rows)):
+        cell = unsigned(scratch.slots[rows[position], column] * WIDTH + position % 4)
+        label = lanes.load(scratch.labels, position)
+        lanes.store(histograms, cell, lanes.load(histograms, cell) + label)
+    for first in range(0, SLOTS * WIDTH, WIDTH):
+        total = splat(0)
+        for cell in range(first, first + 4):
+            total = total + lanes.load(histograms, cell)
+            lanes.store(histograms, cell, splat(0))
+        lanes.store(histograms, first, total)
+
+
+@helper
 def _fill_binary(rows: Integers, columns: Integers, scratch: Scratch) -> None:
     """A binary column has one cut, so its left side's sum can stay in a register."""
     c = columns
@@ -61,14 +77,16 @@ def _fill_binary(rows: Integers, columns: Integers, scratch: Scratch) -> None:
 
 
 @helper
-def _scan(histograms: Floats, used: int, first: int, node: Node, rules: Rules, best: Best) -> Best:
+def _scan(
+    histograms: Floats, used: Range, first: int, node: Node, rules: Rules, best: Best
+) -> Best:
     """Try the cut after each of the `used` slots, and leave the histograms at zero."""
     total, zero, barred = node.total, splat(0), splat(-np.inf)
     best_gain, best_cut = best
-    cut = (splat(first) + lanes.pack((0, 1, 2, 3, 4, 5, 6, 7))) * splat(SLOTS)
+    cut = (splat(first) + lanes.pack((0, 1, 2, 3, 4, 5, 6, 7))) * splat(SLOTS) + splat(used.low)
     penalty = splat(rules.imbalance_penalty / lane(total, MASS))
     response = mass = low = high = shift = spread = zero
-    for slot in range(used):
+    for slot in range(used.low, used.high + 1):
         added = lanes.load_transposed(histograms, slot * WIDTH)
         response, mass = response + added[RESPONSE], mass + added[MASS]
         low, high = low + added[LOW], high + added[HIGH]
@@ -99,11 +117,18 @@ def _scan(histograms: Floats, used: int, first: int, node: Node, rules: Rules, b
 
 @helper
 def best_cut(
-    rows: Integers, general: int, binary: int, node: Node, rules: Rules, scratch: Scratch
+    rows: Integers,
+    general: int,
+    binary: int,
+    used: Range,
+    node: Node,
+    rules: Rules,
+    scratch: Scratch,
 ) -> tuple[int, int, float]:
     """The best cut's column or NO_CUT, its last left slot and its gain.
 
-    The two rows of `scratch.candidates` list `general` and `binary` columns.
+    The two rows of `scratch.candidates` list `general` and `binary` columns. The general ones
+    have rows only in the `used` slots.
     """
     best = Best(splat(node.least_gain), splat(NO_CUT))
     for kind in range(2):
@@ -122,9 +147,9 @@ def best_cut(
             elif count - first > 1:
                 _fill(rows, batch, 2, scratch)
             else:
-                _fill(rows, batch, 1, scratch)
-            used, position = 1 if kind == BINARY else SLOTS, kind * len(columns) + first
-            best = _scan(scratch.histograms, used, position, node, rules, best)
+                _fill_one(rows, batch[0], scratch)
+            slots, position = Range(0, 0) if kind == BINARY else used, kind * len(columns) + first
+            best = _scan(scratch.histograms, slots, position, node, rules, best)
     gain = -lanes.least(splat(0) - best.gain)
     cut = signed(lanes.least(where_less(best.gain, splat(gain), splat(np.inf), best.cut)))
     if cut < 0:

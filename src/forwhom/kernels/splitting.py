@@ -1,9 +1,11 @@
 """Choose a node's split: draw candidate columns, find the best cut, and sharpen it."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from forwhom.arrays import Integers
-from forwhom.kernels.binning import INNER_SLOTS, Range, last_code, slot_of
+from forwhom.kernels.binning import INNER_SLOTS, SLOTS, Range, last_code, slot_of
 from forwhom.kernels.compiling import helper, signed, unsigned
 from forwhom.kernels.layout import Predictors, Rules, Scratch
 from forwhom.kernels.random import draw_below, shuffle_front
@@ -13,6 +15,13 @@ from forwhom.kernels.scanning import BINARY, GENERAL, NO_CUT, best_cut
 # A cut is sharpened if its chi-square is beyond what noise gives, and a slot holds several rows.
 _CLEAR_SIGNAL = 14.0
 _ROWS_WORTH_SHARPENING = 2.0
+
+
+class Split(NamedTuple):
+    column: int  # or NO_CUT
+    threshold: int
+    low: int  # the column's codes that reach the node
+    high: int
 
 
 @helper
@@ -26,7 +35,7 @@ def spread_over_slots(
 
 
 @helper
-def range_at(predictors: Predictors, path: Integers, steps: int, column: int) -> Range:
+def _range_at(predictors: Predictors, path: Integers, steps: int, column: int) -> Range:
     """The codes of a column that the first `steps` splits of the path let through."""
     low, high = 1, predictors.levels[column]
     for step in range(steps):
@@ -64,26 +73,30 @@ def _draw_candidates(predictors: Predictors, rules: Rules, scratch: Scratch) -> 
 @helper
 def find_split(
     predictors: Predictors, rows: Integers, steps: int, node: Node, rules: Rules, scratch: Scratch
-) -> tuple[int, int]:
-    """The column, or NO_CUT, and the threshold of the best split, `steps` splits from the root.
+) -> Split:
+    """The best split of a node that is `steps` splits from the root.
 
     To sharpen a cut, the two slots beside it are spread over all the slots and that column is
     scanned again. Its slots are left stale: each child spreads its own.
     """
     general, binary = _draw_candidates(predictors, rules, scratch)
-    winner, threshold, span = NO_CUT, 0, Range(0, 0)
+    split, span = Split(NO_CUT, 0, 0, 0), Range(0, 0)
+    complete = len(predictors.codes) == predictors.bundle_starts[-1]
+    used = Range(signed(complete), SLOTS - 1 - complete)
     rows_per_slot = len(rows) / INNER_SLOTS
     while True:
-        column, slot, gain = best_cut(rows, general, binary, node, rules, scratch)
+        column, slot, gain = best_cut(rows, general, binary, used, node, rules, scratch)
         if column == NO_CUT:
-            return winner, threshold
-        if winner == NO_CUT:
-            winner, span = column, range_at(predictors, scratch.path, steps, column)
-        threshold = last_code(slot, span)
+            return split
+        if split.column == NO_CUT:
+            span = _range_at(predictors, scratch.path, steps, column)
+            split = Split(column, 0, span.low, span.high)
+        split = Split(column, last_code(slot, span), split.low, split.high)
         coarse = span.high - span.low >= INNER_SLOTS and rows_per_slot >= _ROWS_WORTH_SHARPENING
         if not coarse or gain < _CLEAR_SIGNAL * node.noise_gain:
-            return winner, threshold
+            return split
         span = Range(last_code(slot - 1, span) + 1, last_code(slot + 1, span))
-        spread_over_slots(predictors, rows, winner, span, scratch)
-        scratch.candidates[GENERAL, 0], general, binary = winner, 1, 0
+        spread_over_slots(predictors, rows, column, span, scratch)
+        scratch.candidates[GENERAL, 0], general, binary = column, 1, 0
+        used = Range(0, SLOTS - 1)
         rows_per_slot *= 2 / INNER_SLOTS

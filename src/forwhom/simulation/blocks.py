@@ -14,11 +14,12 @@ from forwhom import progress, seeds, threads
 from forwhom.arrays import Floats
 from forwhom.data.reading import as_frame
 from forwhom.errors import ForwhomError, ForwhomWarning
+from forwhom.results import EFFECT_COLUMNS
 from forwhom.simulation.designs import Design, Replicate
 from forwhom.simulation.methods import Method, chosen_settings
 from forwhom.simulation.tally import COMPARED, Tally
 
-_COLUMNS = ["estimate", "se", "lower", "upper"]
+_COLUMNS = list(EFFECT_COLUMNS)
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,7 +49,7 @@ class Likeness:
         shared = (np.sum(np.bincount(trial.unit, residuals) ** 2) - squares) / pairs if pairs else 0
         shared = np.clip(shared, 0, 0.95 * squares / len(trial))
         own = residuals * np.sqrt(1 - shared * len(trial) / squares)
-        average = float(np.average(scored.values, weights=trial.weights))
+        average = scored.average
         return cls(trial, scored.outcome, scored.propensity, average, band, own, np.sqrt(shared))
 
     def shapes(self) -> dict[str, Floats]:

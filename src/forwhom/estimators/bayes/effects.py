@@ -19,7 +19,7 @@ from forwhom.estimators.bayes.regression import Regression
 from forwhom.estimators.bayes.unseen import Unseen
 from forwhom.estimators.bayes.views import ROWS_PER_BLOCK, Seen, Views
 from forwhom.estimators.overlap import warn_of_poor_overlap
-from forwhom.results import critical_value
+from forwhom.results import EFFECT_COLUMNS, critical_value
 
 _LEAST_ESTIMATED = 0.05  # propensity, so that no patient outweighs the model
 _WIDEST_LEVEL = 0.99  # that the draws can resolve; beyond it, intervals grow as a normal's do
@@ -115,7 +115,7 @@ class BayesianEffects(Estimator):
         )
         parts = self._by_block(X, lambda seen, rows: shares[:, rows] @ self._draws(seen).T)
         summary = _summary(np.sum(parts, axis=0).T, level)
-        table = pd.DataFrame(summary, counts.index, ["estimate", "se", "lower", "upper"])
+        table = pd.DataFrame(summary, counts.index, list(EFFECT_COLUMNS))
         return GroupEffects(pd.concat([counts, table], axis="columns"), self._about.effect_label)
 
     def _table(self, X: Floats | None, level: float) -> Floats:
@@ -163,7 +163,8 @@ class BayesianEffects(Estimator):
     def _own_propensity(self, trial: Trial, seen: Seen) -> Floats:
         if trial.propensity is not None:
             return 1 - trial.propensity if self._swapped else trial.propensity
-        propensity = self._predict_propensity(seen)
+        blocks = map(seen.of_rows, threads.batches(len(trial), ROWS_PER_BLOCK))
+        propensity = np.concatenate([self._predict_propensity(block) for block in blocks])
         warn_of_poor_overlap(propensity, stacklevel=4)
         return propensity
 

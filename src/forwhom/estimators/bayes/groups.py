@@ -11,7 +11,7 @@ from forwhom import plotting
 from forwhom.arrays import Floats
 from forwhom.data.encoding import Encoding
 from forwhom.errors import ForwhomError
-from forwhom.results import Result
+from forwhom.results import TableResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,7 +20,7 @@ _MOST_VALUES = 20
 
 
 @dataclass(frozen=True, repr=False)
-class GroupEffects(Result):
+class GroupEffects(TableResult):
     """They are pulled toward each other as far as the model doubts that they differ."""
 
     table: pd.DataFrame
@@ -29,9 +29,6 @@ class GroupEffects(Result):
     @property
     def title(self) -> str:
         return "Effects by group, from the Bayesian model"
-
-    def to_frame(self) -> pd.DataFrame:
-        return self.table.copy()
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         return plotting.draw_intervals(ax, self.table, list(self.table.index), self.label)

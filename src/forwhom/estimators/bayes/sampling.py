@@ -62,8 +62,7 @@ def sample(
     done = _SWEEPS
     for _ in range(doublings + 1):
         if done > _SWEEPS:
-            for chain in running:
-                chain.advance(4, 1, adapting=True)
+            threads.run_each(partial(Chain.advance, count=4, thinning=1, adapting=True), running)
         draws = drawn.joined(run(done, adapting=False))
         done *= 2
         effects = drawn.evaluate(draws, probes, drawn.DIFFERENCE)[0]

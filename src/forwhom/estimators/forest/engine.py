@@ -11,17 +11,19 @@ from scipy.special import erfcx
 from forwhom import threads
 from forwhom.arrays import Floats, Integers
 from forwhom.estimators.forest import moments
-from forwhom.estimators.forest.growing import aligned_zeros, grow
+from forwhom.estimators.forest.buffers import aligned_zeros, lane_table
+from forwhom.estimators.forest.growing import grow
 from forwhom.estimators.forest.settings import Settings
 from forwhom.estimators.forest.training import Training
 from forwhom.kernels.layout import NEVER_EXCEEDED, VOTES, Trees
 from forwhom.kernels.routing import ROW_GROUP, find_leaves, sum_influences, sum_leaves
+from forwhom.kernels.tiles import TILE
 
 IMPORTANCE_DEPTH = 4
 
 _NEW_ROWS = np.empty(0, np.uint32)
-_ROWS_PER_BLOCK = 256
-_LEAVES_PER_TASK = 1 << 19
+_ROWS_PER_LEAF = 4
+_FEWEST_LEAVES_PER_TASK, _MOST_LEAVES_PER_TASK = 1 << 19, 1 << 24
 
 # From mean leaf moments (lanes, rows) and the rows' positions: a value and its gradient.
 _Solver = Callable[[Floats, slice], tuple[Floats, Floats]]
@@ -111,12 +113,13 @@ class Forest:
         return sparse.csr_array(entries, (len(leaves), len(self.trees.moments)))
 
     def _padded_leaves(self, codes: Integers, units: Integers) -> Integers:
-        count = codes.shape[1]
-        padded = count + -count % ROW_GROUP
-        block = np.zeros((len(codes), padded), np.uint16)
-        block[:, :count] = codes
-        leaves = np.empty((len(self.trees.node_counts), padded), np.uint32)
-        find_leaves(block, units, self.trees, np.empty(padded, np.uint16), leaves)
+        count, nodes = codes.shape[1], self.trees.node_counts
+        tiles = aligned_zeros((-(-count // TILE), len(codes), TILE), np.uint16)
+        for tile, start in zip(tiles, range(0, count, TILE), strict=True):
+            tile[:, : count - start] = codes[:, start : start + TILE]
+        leaves = np.empty((len(nodes), count + -count % ROW_GROUP), np.uint32)
+        splits, narrow = np.empty(nodes.max(), np.uint16), aligned_zeros((TILE,), np.uint16)
+        find_leaves(tiles, units, self.trees, splits, narrow, leaves)
         return leaves
 
     def _estimator(self) -> _Solver:
@@ -133,17 +136,20 @@ class Forest:
         def solve_block(rows: slice) -> None:
             leaves = self._padded_leaves(codes[:, rows], units[rows])
             count, padded = rows.stop - rows.start, leaves.shape[1]
-            table = aligned_zeros(padded)
+            table = lane_table(padded)
             sum_leaves(trees.moments, leaves, table)
             summed = table[:count].T.astype(float, order="C")
             with np.errstate(invalid="ignore", divide="ignore"):
                 value[rows], gradient = solver(summed / summed[VOTES], rows)
             if spread:
-                table[:count], influences = gradient.T, aligned_zeros(padded)
+                table[:count], influences = gradient.T, lane_table(padded)
                 sum_influences(trees.moments, leaves, table, self.group_size, influences)
                 sums[:, rows] = influences[:count, :3].T
 
-        largest = max(_ROWS_PER_BLOCK, min(_LEAVES_PER_TASK // len(trees.node_counts), 1024))
+        # A block reads the whole forest, so a forest of large trees takes more rows at a time.
+        count = len(trees.node_counts)
+        wanted = max(len(trees.moments) * _ROWS_PER_LEAF, _FEWEST_LEAVES_PER_TASK)
+        largest = max(min(wanted, _MOST_LEAVES_PER_TASK) // count // TILE, 1) * TILE
         threads.run_each(solve_block, threads.batches(total, largest))
         return value, sums
 

@@ -1,4 +1,4 @@
-"""Grow a forest on threads: turn settings into the kernel's rules, and give it its buffers."""
+"""Grow a forest on threads, turning its settings into the kernel's rules."""
 
 import math
 from functools import lru_cache
@@ -9,12 +9,11 @@ from scipy.special import pdtr
 from forwhom import threads
 from forwhom.arrays import Floats, Integers
 from forwhom.errors import ForwhomError
+from forwhom.estimators.forest.buffers import filled, join, lane_table, room_for, scratch_for
 from forwhom.estimators.forest.settings import Settings
 from forwhom.estimators.forest.training import Training
-from forwhom.kernels.binning import SLOTS
-from forwhom.kernels.growing import Task, grow_trees
-from forwhom.kernels.lanes import WIDTH
-from forwhom.kernels.layout import Rules, Scratch, Trees
+from forwhom.kernels.growing import grow_trees
+from forwhom.kernels.layout import Rules, Trees
 
 _ROWS_PER_TASK = 250_000  # sampled rows, over a task's trees: a few hundredths of a second
 
@@ -23,7 +22,7 @@ def grow(
     training: Training, outcome: Floats, treatment: Floats | None, settings: Settings, seed: int
 ) -> Trees:
     rules = _rules(training, settings, causal=treatment is not None)
-    observations = aligned_zeros(len(outcome))
+    observations = lane_table(len(outcome))
     g, y, w = training.weights, outcome, 0 if treatment is None else treatment
     for position, values in enumerate((g, g * y, g * w, g * w * y, g * w * w, 1, y, w)):
         observations[:, position] = values
@@ -31,8 +30,8 @@ def grow(
 
     def grow_groups(groups: slice) -> Trees:
         count = (groups.stop - groups.start) * rules.group_size
-        trees = _room_for(count, most_rows, training.n_units)
-        scratch = _scratch(training, most_rows)
+        trees = room_for(count, most_rows, training.n_units)
+        scratch = scratch_for(training, most_rows)
         grow_trees(
             training.predictors,
             observations,
@@ -43,22 +42,11 @@ def grow(
             scratch,
             trees,
         )
-        nodes, leaves = trees.node_counts.sum(), trees.leaf_counts.sum()
-        for array in (trees.column, trees.threshold, trees.left_child, trees.leaf):
-            array.resize(nodes, refcheck=False)
-        trees.moments.resize((leaves, WIDTH), refcheck=False)
-        return trees
+        return filled(trees)
 
     groups = math.ceil(settings.n_trees / rules.group_size)
     tasks = threads.batches(groups, _ROWS_PER_TASK // (most_rows * rules.group_size))
-    return _join(threads.run_each(grow_groups, tasks))
-
-
-def aligned_zeros(rows: int) -> Floats:
-    """A table of lanes whose rows never straddle a cache line."""
-    memory = np.zeros((rows + 1) * WIDTH, np.float32)
-    offset = -memory.__array_interface__["data"][0] // memory.itemsize % WIDTH
-    return memory[offset : offset + rows * WIDTH].reshape(rows, WIDTH)
+    return join(threads.stream(grow_groups, tasks))
 
 
 def _rules(training: Training, settings: Settings, causal: bool) -> Rules:
@@ -95,44 +83,3 @@ def _rules(training: Training, settings: Settings, causal: bool) -> Rules:
 def _poisson_quantiles(mean: int, most: int, count: int = 1024) -> Integers:
     quantiles = np.searchsorted(pdtr(np.arange(most), mean), (np.arange(count) + 0.5) / count)
     return np.maximum(quantiles, 1).astype(np.int32)
-
-
-def _room_for(count: int, most_rows: int, units: int) -> Trees:
-    """Room for a leaf per growing row. The system lends only the pages that get written."""
-    nodes = 2 * count * most_rows
-    return Trees(
-        node_counts=np.empty(count, np.int64),
-        leaf_counts=np.empty(count, np.int64),
-        column=np.empty(nodes, np.uint16),
-        threshold=np.empty(nodes, np.uint16),
-        left_child=np.empty(nodes, np.uint32),
-        leaf=np.empty(nodes, np.uint32),
-        moments=np.empty((count * most_rows, WIDTH), np.float32),
-        in_bag=np.zeros((count, math.ceil(units / 8)), np.uint8),
-    )
-
-
-def _scratch(training: Training, most_rows: int) -> Scratch:
-    rows, columns = training.predictors.root_slots.shape
-    return Scratch(
-        random=np.zeros(16, np.uint64),  # padded, to keep it off other threads' cache lines
-        units=np.empty(training.n_units, np.uint32),
-        source=np.empty(rows, np.uint32),
-        order=np.empty(rows, np.uint32),
-        observations=aligned_zeros(rows),
-        slots=np.empty((most_rows, columns), np.uint8),
-        labels=aligned_zeros(most_rows),
-        bundles=np.empty(training.n_bundles, np.uint32),
-        candidates=np.empty((2, columns + WIDTH), np.uint32),
-        histograms=aligned_zeros(SLOTS * WIDTH),
-        pending=np.empty((most_rows + 1, len(Task._fields)), np.int64),
-        path=np.empty((most_rows, 3), np.int64),
-    )
-
-
-def _join(parts: list[Trees]) -> Trees:
-    """The parts end to end, with one more leaf that abstains."""
-    pieces = dict(zip(Trees._fields, zip(*parts, strict=True), strict=True))
-    moments = aligned_zeros(sum(len(part.moments) for part in parts) + 1)
-    np.concatenate(pieces.pop("moments"), out=moments[:-1])
-    return Trees(moments=moments, **{name: np.concatenate(each) for name, each in pieces.items()})
