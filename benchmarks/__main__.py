@@ -2,25 +2,35 @@ import argparse
 from pathlib import Path
 
 import benchmarks
-from benchmarks import bayes, features, forests, simulation
+from benchmarks import bayes, commands, features, files, forests, scaling, simulation
+from forwhom import threads
+
+PARTS = {
+    "million": lambda o: scaling.run_million(),  # first, so that the peak memory is its own
+    "forests": lambda o: forests.run(o.peers, o.threads, o.most_rows, o.most_rows_python_peers),
+    "tuned": lambda o: forests.run_tuned(o.threads),
+    "survival": lambda o: forests.run_survival(o.threads),
+    "bayes": lambda o: bayes.run(o.threads),
+    "files": lambda o: files.run(),
+    "features": lambda o: features.run(o.threads),
+    "scaling": lambda o: scaling.run(o.scaling_rows),
+    "commands": lambda o: commands.run(o.actg175, o.threads),
+    "first-run": lambda o: commands.run_first(),
+    "interrupts": lambda o: commands.run_interrupts(),
+    "simulation": lambda o: simulation.run(o.ols_replicates),
+}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=benchmarks.__doc__)
-parser.add_argument("--part", choices=["forests", "survival", "bayes", "features", "simulation"])
+parser.add_argument("--part", nargs="+", choices=PARTS, default=PARTS, help="by default, all")
 parser.add_argument("--peers", nargs="*", default=["grf", "statspai", "econml"])
 parser.add_argument("--threads", type=int, default=2)
 parser.add_argument("--most-rows", type=int, default=20_000, help="skip the larger shapes")
 parser.add_argument("--most-rows-python-peers", type=int, default=20_000, help="as above, for them")
+parser.add_argument("--scaling-rows", type=int, default=2000, help="and ten times as many")
 parser.add_argument("--actg175", type=Path, default=Path("../shared/data/ACTG175.txt"))
 parser.add_argument("--ols-replicates", type=int, default=2000, help="on the thesis; 0 skips it")
 options = parser.parse_args()
 
-if options.part in (None, "forests"):
-    forests.run(options.peers, options.threads, options.most_rows, options.most_rows_python_peers)
-if options.part in (None, "survival"):
-    forests.run_survival(options.threads)
-if options.part in (None, "bayes"):
-    bayes.run(options.threads)
-if options.part in (None, "features"):
-    features.run(options.actg175, options.threads)
-if options.part in (None, "simulation"):
-    simulation.run(options.ols_replicates)
+with threads.using(options.threads):
+    for part in options.part:
+        PARTS[part](options)

@@ -13,26 +13,26 @@ TREES = 2000
 
 
 def _timed(run):
-    def contender(sample, new, seed, threads):
+    def contender(*arguments, **options):
         start = time.perf_counter()
         with warnings.catch_warnings(action="ignore"):
-            estimate, se = run(sample, new, seed, threads)
+            estimate, se = run(*arguments, **options)
         return time.perf_counter() - start, np.ravel(estimate), np.ravel(se)
 
     return contender
 
 
 @_timed
-def _forwhom(sample, new, seed, threads):
+def _forwhom(sample, new, seed, threads, tune=False):
     trial = sample.trial()
-    forest = fw.CausalForest(n_trees=TREES, random_state=seed, n_jobs=threads)
+    forest = fw.CausalForest(n_trees=TREES, random_state=seed, n_jobs=threads, tune=tune)
     effects = forest.fit(trial).effects(new)
     return effects["estimate"], effects["se"]
 
 
-def _grf(sample, new, seed, threads):
+def _grf(sample, new, seed, threads, tune=None):
     """Timed inside R, and spared the out-of-bag effects that it computes by default."""
-    result = grf.run_on("effects", sample, seed, threads, new=new, num_trees=TREES)
+    result = grf.run_on("effects", sample, seed, threads, new=new, num_trees=TREES, tune=tune)
     return result["seconds"][0], result["estimate"], result["se"]
 
 

@@ -18,6 +18,12 @@ _SHAPES = [
     (5000, 30, mixed),
     (20_000, 20, normal),
 ]
+_TUNED_SHAPES = [
+    (500, 12, mostly_binary),
+    (1000, 100, mixed),
+    (2000, 10, normal),
+    (5000, 30, mixed),
+]
 _SURVIVAL_SHAPES = [(250, 10), (700, 12), (2000, 30), (8000, 15)]
 _ROWS_PER_REPEAT = 1500  # small shapes are timed up to five times, and their median is taken
 
@@ -56,6 +62,15 @@ def run(peers, threads, most_rows, most_rows_python_peers):
         )
 
 
+def run_tuned(threads):
+    names = ["forwhom"] if missing("grf") else ["forwhom", "grf"]
+    _race(Recipe("warm up", 1500, 4, _effect), names[:1], threads, tune=True)
+    for n, p, covariates in _TUNED_SHAPES:
+        recipe = Recipe(f"tuned {n} {p}", n, p, _effect, covariates=covariates)
+        table = _race(recipe, names, threads, tune=True)
+        print(f"\nTuned, {n:,} × {p}\n{table.round(3).to_string()}", flush=True)
+
+
 def run_survival(threads):
     names = ["forwhom"] if missing("grf") else ["forwhom", "grf"]
     _race(survival("warm up", 1500, 4), names[:1], threads)
@@ -64,12 +79,12 @@ def run_survival(threads):
         print(f"\nSurvival, {n:,} × {p}\n{table.round(3).to_string()}", flush=True)
 
 
-def _race(recipe, names, threads):
+def _race(recipe, names, threads, **options):
     rows = []
     for replicate in range(int(np.clip(_ROWS_PER_REPEAT // recipe.n, 1, 5))):
         sample, new = recipe.draw(replicate), recipe.new_patients(replicate, recipe.n)
         for name in names:
-            seconds, estimate, se = CONTENDERS[name](sample, new.X, replicate, threads)
+            seconds, estimate, se = CONTENDERS[name](sample, new.X, replicate, threads, **options)
             rows.append({"forest": name, "seconds": seconds} | accuracy(estimate, se, new.effect))
     runs = pd.DataFrame(rows).groupby("forest", sort=False)
     table = runs.mean().assign(seconds=runs["seconds"].median())

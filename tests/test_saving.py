@@ -88,10 +88,10 @@ def test_another_process_predicts_a_file_in_order_and_flags_strangers(trial, tmp
         "code",
     ]
     done = subprocess.run([sys.executable, *command], cwd=tmp_path, capture_output=True, text=True)
-    assert "2 lie outside" in done.stdout
+    assert "3 have a value or a gap" in done.stdout
     assert done.stderr.startswith("Take care: Covariate 'site' has levels")
     written = pd.read_csv(tmp_path / "out.csv", keep_default_na=False)
-    assert list(written["outside_range"]) == ["", "age", "site", ""]
+    assert list(written["outside_range"]) == ["", "age", "site", "age"]
     assert set(written["code"]) == {"'=1"}
     np.testing.assert_allclose(written["estimate"][:2], model.predict(new[:2]))
 
@@ -101,6 +101,9 @@ def test_only_our_own_files_are_replaced(saved, command, tmp_path):
     before = (tmp_path / "new.csv").read_bytes()
     for out, status in (("out.csv", 0), ("out.csv", 0), ("new.csv", 2)):
         assert command("predict", saved, tmp_path / "new.csv", "--out", tmp_path / out)[0] == status
+    with (tmp_path / "out.csv").open("a") as file:
+        file.write("my note,1\n")
+    assert command("predict", saved, tmp_path / "new.csv", "--out", tmp_path / "out.csv")[0] == 2
     fw.load(saved).save(saved)
     with pytest.raises(fw.ForwhomError, match="did not write it"):
         fw.load(saved).save(tmp_path / "new.csv")

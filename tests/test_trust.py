@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from scipy.special import ndtr
 
 import forwhom as fw
 from forwhom.inference.reliability import PowerCurve
+from forwhom.simulation.detection import error_along
 from forwhom.simulation.likeness import Likeness
 from tests.conftest import make_patients
 from validation.samples import Recipe, constant
@@ -46,6 +48,30 @@ def test_a_likeness_keeps_clusters_and_their_design_effect():
         )
 
 
+@pytest.mark.parametrize(("whole", "expected"), [(True, [0.61, 0]), (False, [0.37, 0.24])])
+def test_a_likeness_keeps_what_clusters_share_where_covariates_predict_nothing(whole, expected):
+    """A cluster's shift has a variance of 0.49, and each arm adds or takes half of another."""
+    recipe = Recipe("like", 600, 2, constant(0), constant(0), cluster_size=20)
+    trials = (replace(recipe, randomize_clusters=whole).draw(r).trial() for r in range(12))
+    shared = [Likeness.of(fw.scores(trial)).shared ** 2 for trial in trials]
+    assert np.mean(shared, axis=0) == pytest.approx(expected, abs=0.15)  # three standard errors
+
+
+def test_a_modifier_within_clusters_has_its_own_standard_error():
+    recipe = Recipe("like", 600, 2, constant(0), cluster_size=20, randomize_clusters=True)
+    trial = recipe.draw(0).trial(randomized=True)
+    within, between = (error_along(fw.scores(trial), column) for column in trial.X.T)
+    assert within == pytest.approx(2 * np.sqrt(1.61 / 600), rel=0.4)
+    assert between > 1.5 * within
+
+
+def test_planting_keeps_a_rare_risk():
+    recipe = Recipe("like", 5000, 2, constant(0), constant(0.05), binary=True)
+    like = Likeness.of(fw.scores(recipe.draw(0).trial(randomized=True)))
+    drawn = like.planting(0.1 * like.shapes()["linear"], 100_000).draw(0)
+    assert drawn.trial.y.mean() == pytest.approx(like.expected.mean(), abs=0.003)
+
+
 def test_a_planted_risk_difference_is_the_true_one():
     recipe = Recipe("like", 3000, 3, constant(0), lambda X: 0.1 + 0.1 * (X[:, 0] > 0), binary=True)
     like = Likeness.of(fw.scores(recipe.draw(0).trial(randomized=True)))
@@ -69,8 +95,10 @@ def test_the_power_curves_error_is_its_spread():
 def test_the_trust_check_sees_the_linear_model_fail_and_repeats_exactly(trial):
     check, again = (fw.trust_check(trial, replicates=48, n_jobs=n) for n in (1, 2))
     assert check.to_frame().equals(again.to_frame())
-    coverage = check.to_frame()["coverage"]
-    assert coverage["linear", "Linear"] > 0.85 > coverage["nonlinear", "Linear"]
+    linear = check.to_frame().xs("Linear", level="method")
+    # Over three trials, a coverage of 0.95 has a standard error of about 0.06.
+    assert linear["coverage"]["linear"] > 0.95 - 3 * 0.06
+    assert linear["rmse"]["nonlinear"] > 0.7 * check.planted_sd > 0.7 * linear["rmse"]["constant"]
     assert check.false_positives < 0.05 + 4 * check.false_positives_mcse
     assert (check.detectable["sd"] / fw.average_effect(trial).se).between(1.5, 8).all()
 
@@ -91,6 +119,7 @@ def test_the_sample_size_is_near_the_formulas(command, tmp_path):
         ({"difference": 1}, "--noise for a number"),
         ({"difference": 0.01, "noise": 1}, "over the limit"),
         ({"difference": 10, "risk": 0.2}, "between 0 and 1"),
+        ({"difference": 0.5, "risk": 0.02}, "no room for"),
         ({"difference": 1, "noise": 1, "shape": "linear"}, "shape"),
         ({"difference": 1, "noise": 1, "power": 80}, "power"),
     ],

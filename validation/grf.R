@@ -52,6 +52,18 @@ tasks <- list(
       estimate = predicted$predictions, se = sqrt(predicted$variance.estimates), seconds = seconds
     )
   },
+  timings = function(a) {
+    elapsed <- function(step) system.time(step)[["elapsed"]]
+    fitting <- elapsed(forest <- fit(a))
+    as.list(fitting + c(
+      average_treatment_effect = elapsed(average_treatment_effect(forest)),
+      test_calibration = elapsed(test_calibration(forest)),
+      variable_importance = elapsed(variable_importance(forest)),
+      best_linear_projection = elapsed(best_linear_projection(forest, forest$X.orig)),
+      rank_average_treatment_effect = elapsed(rank_average_treatment_effect(forest, a$Y)),
+      get_scores = elapsed(get_scores(forest))
+    ))
+  },
   calibration = function(a) list(p_value = test_calibration(fit(a))[2, 4]),
   inference = function(a) {
     forest <- fit(a)

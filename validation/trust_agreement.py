@@ -46,6 +46,16 @@ TRIALS = {
         _covariates,
         binary=True,
     ),
+    "clustered": Recipe(
+        "trusted, clustered",
+        600,
+        4,
+        constant(0.4),
+        constant(0),
+        _covariates,
+        cluster_size=15,
+        randomize_clusters=True,
+    ),
 }
 SHAPES = {
     "constant": constant(0),
@@ -57,6 +67,7 @@ PLANS = [
     ("continuous", "linear", 0.4),
     ("continuous", "subgroup", 0.35),
     ("binary", "linear", 0.15),
+    ("clustered", "linear", 0.4),
 ]
 
 

@@ -11,7 +11,9 @@ def write_whole(path: Path, content: bytes, *, replaces: Callable[[Path], bool])
     """`replaces` says whether a file that is already there is an earlier one of this kind."""
     try:
         if path.exists() and not (path.is_file() and replaces(path)):
-            raise ForwhomError(f"{path} exists, and forwhom did not write it. Choose another name.")
+            raise ForwhomError(
+                f"{path} exists, and forwhom did not write it as it is. Choose another name."
+            )
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".forwhom-") as folder:
             staged = Path(folder, "new")

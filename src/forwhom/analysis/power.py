@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from forwhom import seeds
-from forwhom.analysis.sample_size import SampleSize
+from forwhom.analysis.sample_size import FEWEST, MOST, SampleSize
 from forwhom.data.trial import Trial
 from forwhom.errors import ForwhomError, require_between, require_choice, require_count
-from forwhom.inference.average import average_effect
 from forwhom.inference.reliability import PowerCurve
 from forwhom.inference.scores import scores
 from forwhom.simulation.detection import (
@@ -18,19 +17,20 @@ from forwhom.simulation.detection import (
     TEST,
     USUALLY_FOUND,
     accuracy,
+    error_along,
     rejection_rates,
     study_methods,
 )
 from forwhom.simulation.likeness import Likeness, Shape
 from forwhom.simulation.study import Study
 
-FEWEST, MOST = 40, 50_000  # patients
 MAIN_FILES = ("report.html", "results.json")
 
 _POPULATION = 20_000
 _PER_DESIGN = 20  # replicates
 _SCOUTED = (0.45, 0.7, 1, 1.4, 2.2)  # times the size guessed
 _MOST_SCOUTINGS = 4
+_PATIENTS_PER_COVARIATE = 10
 
 
 def power(
@@ -67,6 +67,7 @@ def power(
     """
     require_between("power", power, 0.5, 0.99, inclusive=True)
     require_count("replicates", replicates, _PER_DESIGN, 100_000)
+    from_pilot = pilot is not None
     if pilot is None:
         pilot = _population(noise, risk, n_covariates, allocation, random_state)
     elif {noise, risk, n_covariates, allocation} != {None}:
@@ -76,6 +77,11 @@ def power(
     scored = scores(pilot, random_state=random_state)
     like = Likeness.of(scored)
     deviations, planted = _stated(like, heterogeneity, difference, shape)
+    if pilot.binary and not like.keeps_the_risk(deviations):
+        raise ForwhomError(
+            f"With a risk of {pilot.y.mean():.1%}, there is no room for {planted}: some risks "
+            "would fall outside 0 to 100%. State a smaller heterogeneity."
+        )
 
     def simulate(sizes: list[int], stage: int, fitted: int | None = None) -> pd.DataFrame:
         plans = [(n, [TEST]) for n in sizes] + ([(fitted, list(PER_PATIENT))] if fitted else [])
@@ -87,7 +93,7 @@ def power(
         return study.run(n_jobs=n_jobs).to_frame()
 
     n = _within_limits(
-        len(pilot) * (USUALLY_FOUND * average_effect(scored).se / deviations.std()) ** 2
+        len(pilot) * (USUALLY_FOUND * error_along(scored, deviations) / deviations.std()) ** 2
     )
     summaries = []
     for stage in range(_MOST_SCOUTINGS):
@@ -99,7 +105,30 @@ def power(
     summaries.append(simulate([n] * math.ceil(replicates / _PER_DESIGN), _MOST_SCOUTINGS, n))
     tried, curve = _fit(summaries, power, n)
     n, error = _within_limits(curve.needed**2), 2 * curve.needed * curve.error
-    return SampleSize(n, error, accuracy(summaries[-1], ["n"]), tried, curve, planted)
+    assumed = _assumptions(like, from_pilot, seeds.resolve(random_state))
+    return SampleSize(n, error, accuracy(summaries[-1], ["n"]), tried, curve, planted, assumed)
+
+
+def _assumptions(like: Likeness, from_pilot: bool, seed: int) -> list[str]:
+    trial = like.trial
+    noise = np.sqrt(like.residuals.var() + np.sum(like.shared**2))
+    outcome = f"a risk of {trial.y.mean():.1%}" if trial.binary else f"a noise SD of {noise:.2g}"
+    clusters = f", clusters of about {len(trial) / trial.n_units:.0f}" if trial.clustered else ""
+    source = (
+        f"These, and the average effect, are those of a pilot of {len(trial):,} patients"
+        if from_pilot
+        else "The covariates are independent and normal, and the average effect is about zero"
+    )
+    sentences = [
+        f"It assumes {outcome}, {len(trial.covariates)} covariates searched{clusters} and "
+        f"{trial.arm.mean():.0%} of patients treated. {source}. The seed is {seed}."
+    ]
+    if from_pilot and len(trial) < _PATIENTS_PER_COVARIATE * len(trial.covariates):
+        sentences.append(
+            "The pilot is small for its covariates. If they predict the outcome, it overstates "
+            "the noise, and so the size."
+        )
+    return sentences
 
 
 def _fit(

@@ -8,6 +8,7 @@ from forwhom.data import columns
 from forwhom.data.reading import as_frame
 from forwhom.estimators.saving import load
 from forwhom.report import formats
+from forwhom.results import EFFECT_COLUMNS
 from forwhom.writing import write_whole
 
 
@@ -19,11 +20,16 @@ def predict_file(
     scored = loaded.effects(patients).assign(outside_range=loaded.outside_range(patients))
     if id is not None:
         scored.insert(0, id, columns.column(patients, id, "id").map(columns.label_of), True)
-    content = formats.to_csv(scored).encode()
-
-    def has_our_header(path: Path) -> bool:
-        with path.open("rb") as earlier:
-            return earlier.readline(1000).endswith(b"estimate,se,lower,upper,outside_range\n")
-
-    write_whole(out, content, replaces=has_our_header)
+    write_whole(out, formats.to_csv(scored).encode(), replaces=_holds_only_predictions)
     return pd.DataFrame(scored)
+
+
+def _holds_only_predictions(path: Path) -> bool:
+    """A note or a column that the user has added must not be lost."""
+    try:
+        earlier = pd.read_csv(path, dtype=dict.fromkeys(EFFECT_COLUMNS, float))
+    except ValueError:
+        return False
+    ours = [*EFFECT_COLUMNS, "outside_range"]
+    columns_are_ours = ours in (list(earlier.columns), list(earlier.columns[1:]))
+    return columns_are_ours and bool(earlier[list(EFFECT_COLUMNS)].notna().all(axis=None))

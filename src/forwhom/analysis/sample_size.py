@@ -18,6 +18,8 @@ from forwhom.results import TableResult
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+FEWEST, MOST = 40, 50_000  # patients
+
 
 @dataclass(frozen=True, repr=False)
 class SampleSize(TableResult):
@@ -29,13 +31,18 @@ class SampleSize(TableResult):
     simulated: pd.DataFrame  # the power found at each size tried
     curve: PowerCurve  # along the root of the size
     planted: str
+    assumptions: list[str]
 
     @property
     def title(self) -> str:
-        return f"{self.n:,} patients give {self.curve.power:.0%} power to find {self.planted}"
+        give = ", the fewest simulated, give at least" if self.n == FEWEST else " in total give"
+        return f"{self.n:,} patients{give} {self.curve.power:.0%} power to find {self.planted}"
+
+    def __repr__(self) -> str:
+        return "\n".join([super().__repr__(), *self.assumptions])
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        ax = plotting.styled(ax, "Patients in both arms", "Chance that the test finds it")
+        ax = plotting.styled(ax, "Patients in total", "Chance that the test finds it")
         tried = self.simulated
         sizes = np.linspace(min(tried["n"].min(), 0.4 * self.n), max(tried["n"].max(), 2 * self.n))
         ax.plot(sizes, self.curve.at(np.sqrt(sizes)), color=plotting.BLUE, label="Fitted")
@@ -52,15 +59,20 @@ class SampleSize(TableResult):
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write a report, its numbers, figure and tables."""
+        error = f" Its Monte Carlo error is {self.n_mcse:,.0f}." if self.n > FEWEST else ""
         sentences = [
-            f"The Monte Carlo error of that number is {self.n_mcse:,.0f}. It counts patients with "
-            "an outcome, and is for the global test at the 5% level."
+            f"That counts patients with an outcome, and is for the global test at 5%.{error}",
+            *self.assumptions,
         ]
         caption = "Larger points rest on more simulated trials."
         curve = Exhibit("power", caption, drawn(self.plot), self.simulated)
         sections = [
             Section("Power", [], [curve]),
-            Section("What to expect patient by patient", [], [accuracy_exhibit(self.table, None)]),
+            Section(
+                "What to expect patient by patient",
+                ["Brackets hold Monte Carlo errors."],
+                [accuracy_exhibit(self.table, None)],
+            ),
         ]
         page = Page(
             "How many patients?",
@@ -73,6 +85,7 @@ class SampleSize(TableResult):
             "n_mcse": self.n_mcse,
             "power": self.curve.power,
             "planted": self.planted,
+            "assumptions": self.assumptions,
             "simulated": self.simulated.to_dict("records"),
             "accuracy": self.table.reset_index().to_dict("records"),
         }

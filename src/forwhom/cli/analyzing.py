@@ -152,7 +152,7 @@ def predict(
     scored = predict_file(model, file, out, table, id)
     print(f"Effects for {len(scored):,} patients: {out}")
     if outside := (scored["outside_range"] != "").sum():
-        print(f"{outside:,} lie outside the trial's range, where no data check an effect.")
+        print(f"{outside:,} have a value or a gap that the trial never had: see outside_range.")
 
 
 def _run(

@@ -192,6 +192,11 @@ class Cohort(Labelled):
         return np.array([np.fmin.reduce(self.X, axis=0), np.fmax.reduce(self.X, axis=0)])
 
     @property
+    def complete(self) -> Flags:
+        """The columns of X with no gaps."""
+        return np.asarray(~np.isnan(self.X).any(axis=0))
+
+    @property
     def unusual(self) -> Flags:
         """Who had an event by the horizon or, for other outcomes, not the median value."""
         if self.follow_up is not None and self.time is not None and self.failed is not None:
@@ -274,7 +279,6 @@ class Cohort(Labelled):
         ]
         if self.binary or self.follow_up is not None:
             events = np.bincount(self.arm, self.y if self.binary else self.unusual)
-            lines.insert(
-                2, "With the event, in that order: " + ", ".join(f"{n:,.0f}" for n in events)
-            )
+            counts, when = ", ".join(f"{n:,.0f}" for n in events), " by the horizon"
+            lines.insert(2, f"With the event{'' if self.binary else when}, in that order: {counts}")
         return "\n".join(lines + self.warnings)

@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -156,7 +157,12 @@ def require_finite(values: Floats, name: object) -> None:
 
 
 def _parse(cells: "pd.Series[Any]", required: bool) -> Floats | None:
-    written = cells.astype("string[pyarrow]").str.strip()
+    written = cells.astype("string[pyarrow]")
+    if not cells.attrs.get(DECIMAL_COMMAS):
+        with suppress(ValueError):  # plain numbers, the usual case, need none of the care below
+            plain = written.mask(written == "").astype("float64[pyarrow]")
+            return np.asarray(plain.to_numpy(float, na_value=np.nan))
+    written = written.str.strip()
     text = written.str.lower().str.replace("−", "-")
     text = text.mask(text.isin(_MISSING))
     present = text.dropna()

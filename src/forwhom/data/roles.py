@@ -132,7 +132,12 @@ def _declared(labels: Labels, given: object, described: str) -> set[int]:
 
 
 def _has_many_values(cells: "pd.Series[Any]") -> bool:
-    return cells.dtype.kind in "biuf" or len(columns.as_labels(cells).levels) > _MOST_LEVELS
+    if cells.dtype.kind in "biuf":
+        return True
+    # The first rows usually settle it, and spare labelling a million numbers.
+    return any(
+        len(columns.as_labels(part).levels) > _MOST_LEVELS for part in (cells.head(500), cells)
+    )
 
 
 def read_weights(cells: "pd.Series[Any]") -> Floats:

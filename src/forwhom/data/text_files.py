@@ -60,7 +60,8 @@ def parse_table(text: str, delimiter: str, path: Path) -> pd.DataFrame:
             f"Mend or remove this row: {error}"
         ) from error
     frame: pd.DataFrame = table.to_pandas().apply(lambda cells: cells.str.strip())
-    _refuse_swallowed_rows(frame, delimiter, path)
+    if '"' in text:
+        _refuse_swallowed_rows(frame, delimiter, path)
     frame = frame.set_axis(header, axis="columns")
     first_cells = frame.head(_SAMPLE_LINES).to_numpy().ravel()
     frame.attrs[DECIMAL_COMMAS] = delimiter != "," and any(

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 import pandas as pd
 
-from forwhom.arrays import Floats
+from forwhom.arrays import Flags, Floats
 from forwhom.data.encoding import Encoding
 from forwhom.data.reading import as_frame, is_table
 from forwhom.data.trial import Trial, require_two_arms
@@ -39,6 +39,7 @@ class TrialFacts(NamedTuple):
     encoding: Encoding
     wide_encoding: Encoding
     ranges: Floats
+    complete: Flags
     bounds: tuple[float, float]
     degrees_of_freedom: float
     effect_label: str
@@ -93,12 +94,13 @@ class Estimator(ABC):
         return estimate
 
     def outside_range(self, new: Any) -> "pd.Series[str]":
-        """For each patient, the covariates with a value or a level that the trial never reached."""
+        """For each patient, the covariates with a value, level or gap that the trial never had."""
         encoding, (low, high) = self._about.encoding, self._about.ranges
         new = as_frame(new) if is_table(new) else new
         with warnings.catch_warnings(action="ignore", category=ForwhomWarning):
             X, index = encoding.encode(new)
-        beyond, names = (low > X) | (high < X), np.full(len(X), "", object)
+        beyond = (low > X) | (high < X) | (np.isnan(X) & self._about.complete)
+        names = np.full(len(X), "", object)
         for name in encoding.names:
             flags = beyond[:, encoding.columns_of(name)].any(axis=1) | encoding.unseen(new, name)
             names[flags] += f"{name}; "

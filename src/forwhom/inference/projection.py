@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Projection(TableResult):
-    """A row per term, in the covariate's own units. `step` is 1 for a level, else its SD."""
+    """A row per term, in the covariate's own units. `step` is its two values' gap, or its SD."""
 
     table: pd.DataFrame
     label: str
@@ -104,7 +104,12 @@ def best_linear_projection(
     table = _coefficients(trial, design[:, kept], scored.values, weights, to_own_units)
     is_level = np.array([len(np.unique(design[:, term])) <= 2 for term in kept])
     is_level |= [terms.covariates[term] in trial.encoding.categories for term in kept]
-    table["step"] = np.where(is_level, 1, [float(f"{step:.2g}") for step in scale])
+    gaps = np.ptp(design[:, kept], axis=0) * scale  # two values need not be 0 and 1
+    steps = [
+        f"{gap:.6g}" if two else f"{sd:.2g}"
+        for two, gap, sd in zip(is_level, gaps, scale, strict=True)
+    ]
+    table["step"] = [float(step) or 1.0 for step in steps]
     names = pd.Index([terms.names[term] for term in kept], name="term")
     return Projection(table.set_axis(names), trial.effect_label)
 

@@ -50,7 +50,10 @@ def _roles(trial: Trial) -> Iterator[str]:
     if trial.binary:
         yield f"{trial.event!r} counts as the event"
     if trial.follow_up is not None and trial.failed is not None:
-        yield f"by {trial.follow_up.status_name!r}, {trial.failed.sum():,} patients had the event"
+        yield (
+            f"by {trial.follow_up.status_name!r}, {trial.failed.sum():,} patients had the event, "
+            f"{trial.unusual.sum():,} of them by the horizon"
+        )
     if trial.better:
         yield f"{trial.better} is better"
     if trial.strata:

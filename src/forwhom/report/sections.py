@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from forwhom import plotting
@@ -53,17 +54,23 @@ def _unless_heterogeneous(findings: Findings) -> list[str]:
 
 def _overall(findings: Findings) -> Iterator[Section]:
     trial = findings.trial
-    table = pd.concat([a.to_frame() for a in (findings.average_effect, *findings.other_averages)])
+    # With one chance of treatment for all, the other populations are the same one.
+    alike = trial.propensity is not None and not np.ptp(trial.propensity)
+    averages = [findings.average_effect, *findings.other_averages][: 2 if alike else None]
+    table = pd.concat([average.to_frame() for average in averages])
     plot = partial(
         plotting.draw_intervals, table=table, labels=list(table.index), x=trial.effect_label
     )
-    caption = (
-        "The first row is the result, adjusted for the covariates. The last three average over "
-        "other populations; in a randomized trial they estimate the same thing."
-    )
+    caption = "The first row is the result, adjusted for the covariates."
+    if not alike:
+        caption += " The last three average over other populations."
     units = ["Effects below are differences in a probability: 0.01 is one percentage point."]
     exhibit = exhibit_of(
-        "overall", caption, drawn(plot, height_for(5)), table, {"population": ""} | _TESTED
+        "overall",
+        caption,
+        drawn(plot, height_for(len(table) + 1)),
+        table,
+        {"population": ""} | _TESTED,
     )
     exhibits = [exhibit, *outcome_exhibits.overall_exhibits(findings)]
     yield Section("The overall effect", units if trial.proportion else [], exhibits)
@@ -151,7 +158,7 @@ def _covariates(findings: Findings) -> Iterator[Section]:
         "a modifier passes too; a covariate that only predicts the outcome does not. The spread "
         "is the effect's standard deviation along the covariate, less what noise gives. The "
         "bars are a second view, a causal forest's use of each covariate, which favours those "
-        "with many values."
+        "with many values; the threshold is the share that chance alone seldom gives."
     )
     table = importance.table.sort_values(["p_adjusted", "p_value"], kind="stable")
     svg = drawn(importance.plot, height)
@@ -208,8 +215,8 @@ def _patients(findings: Findings) -> Iterator[Section]:
     convergence = findings.model.convergence_
     caption = (
         "Predicted effects from lowest to highest, with their typical intervals. "
-        f"{convergence.chains} chains of {convergence.sweeps} sweeps gave an R-hat of "
-        f"{convergence.r_hat:.2f}, where 1 is perfect agreement."
+        f"The model was fitted {convergence.chains} times over; the fits' disagreement (R-hat) "
+        f"is {convergence.r_hat:.2f}, where 1 is none."
     )
     headings = {"percentile": "Percentile"} | _EFFECT
     exhibit = exhibit_of("percentiles", caption, drawn(plot), table, headings, folded=True)

@@ -52,8 +52,10 @@ def accuracy_exhibit(
         shown.insert(0, "Planted effect", data["effect"].str.capitalize())
     for metric, heading in (("coverage", "Coverage"), ("rmse", "Typical error")):
         shown[heading] = list(map(with_error, data[metric], data[f"{metric}_mcse"]))
+    if data["failures"].any():
+        shown["Failed fits"] = data["failures"].astype(str)
     shown["Interval width"] = list(map(figure, data["width"]))
-    caption = "The per-patient intervals should hold the truth for 95% of patients."
+    caption = "Intervals should hold the truth for 95% of patients: a coverage of 0.95."
     if planted_sd is not None:
         caption += (
             f" The effects that vary have an SD of {figure(planted_sd)}, near the edge of what can "
@@ -87,16 +89,12 @@ def what_could_be_missed(trust: TrustCheck | None, trial: Trial) -> str:
 
 def how_far_to_trust(trust: TrustCheck | None) -> str:
     advice = "Read each patient's number with its interval"
-    coverage = (
-        pd.Series()
-        if trust is None
-        else trust.table["coverage"].xs("Bayesian", level="method").dropna()
-    )
-    if coverage.empty:
+    rows = None if trust is None else trust.table.xs("Bayesian", level="method")
+    if rows is None or (coverage := rows["coverage"].dropna()).empty:
         return f"{advice}, which is right on average over patients and no promise for each one."
     low, high = f"{coverage.min():.0%}", f"{coverage.max():.0%}"
     caution = ", so take them as too narrow" if coverage.min() < _LOW_COVERAGE else ""
     return (
-        f"{advice}. In simulations of this trial, those held the truth for "
-        f"{low if low == high else f'{low} to {high}'} of patients{caution}."
+        f"{advice}. In {rows['replicates'].sum()} simulations of this trial, those held the truth "
+        f"for {low if low == high else f'{low} to {high}'} of patients{caution}."
     )

@@ -61,7 +61,7 @@ def _overall(findings: Findings) -> str:
     among = "on average" if population == "all patients" else f"on average in the {population}"
     treated, control = trial.arm_label(1), trial.arm_label(0)
     uncertainty = f"(95% interval for the difference: {interval(effect)})"
-    if effect["lower"] <= 0 <= effect["upper"]:
+    if findings.p_average >= LEVEL:
         sentence = (
             f"The data show no clear difference in {measure} between {treated} and {control}: "
             f"{figure(effect['estimate'], effect['se'])}{unit} {among} {uncertainty}."
@@ -72,7 +72,7 @@ def _overall(findings: Findings) -> str:
             f"Compared with {control}, {treated} {'raises' if raises else 'lowers'} {measure} by "
             f"{figure(abs(effect['estimate']), effect['se'])}{unit} {among} {uncertainty}."
         )
-        if trial.better and findings.p_average < LEVEL:
+        if trial.better:
             helps = raises == (trial.better == "higher")
             sentence += f" That is a {'benefit' if helps else 'harm'}."
     if findings.n_contrasts > 1:

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from forwhom.arrays import Floats
 from forwhom.data.trial import Trial
 from forwhom.inference.heterogeneity import heterogeneity_test
+from forwhom.inference.score_tests import ScoreTester
+from forwhom.inference.scores import Scores
 
-# The SD of an effect that is typically found, in standard errors of the average effect.
+# The SD of an effect that is typically found, in its own standard errors.
 USUALLY_FOUND = 4.6
 TEST = "test"  # the global test's name among a study's methods
 PER_PATIENT = {"Bayesian": "bayes", "Causal forest": "forest", "Linear": "linear_hc3"}
@@ -28,6 +31,14 @@ class GlobalTest:
 
     def effects(self, new: Any) -> pd.DataFrame:
         return pd.DataFrame({"estimate": np.zeros(len(new))})
+
+
+def error_along(scored: Scores, shape: Floats) -> float:
+    """The standard error of the effect's SD along a shape.
+
+    It is about the average effect's, but smaller for a shape that varies within clusters.
+    """
+    return float(ScoreTester(scored).test(shape[None] / shape.std()).spread[0])
 
 
 def study_methods(n_contrasts: int = 1) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Simulated trials like a real one, with a known effect planted in them."""
 
+from bisect import bisect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +20,7 @@ Shape = Literal["linear", "subgroup", "nonlinear"]
 
 _ROWS_PER_POOL, _MOST_POOLS = 50, 5  # in an arm
 _LARGEST_RISK_DIFFERENCE = 0.95
+_SHIFTS = np.linspace(-1, 1, 20_001)  # of a risk
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,7 @@ class Likeness:
     average: float
     band: Integers  # of the expected outcome; noise is drawn from the same band and arm
     residuals: Floats  # less what clusters share
-    shared: float  # the SD of that
+    shared: Floats  # the SDs of what a cluster shares, and of what each of its arms does
 
     @classmethod
     def of(cls, scored: Scores) -> Self:
@@ -43,14 +45,16 @@ class Likeness:
         band = (mid_quantiles(scored.outcome) * bands).astype(int)
         if np.bincount(2 * band + trial.arm, minlength=2 * bands).min() < 2:
             band = 0 * band
-        pool = 2 * band + trial.arm
-        residuals = residuals - (np.bincount(pool, residuals) / np.bincount(pool))[pool]
-        pairs, squares = np.sum(np.bincount(trial.unit) ** 2) - len(trial), residuals @ residuals
-        shared = (np.sum(np.bincount(trial.unit, residuals) ** 2) - squares) / pairs if pairs else 0
-        shared = np.clip(shared, 0, 0.95 * squares / len(trial))
-        own = residuals * np.sqrt(1 - shared * len(trial) / squares)
-        average = scored.average
-        return cls(trial, scored.outcome, scored.propensity, average, band, own, np.sqrt(shared))
+        own = _centered(residuals, 2 * band + trial.arm)
+        shared: Floats = np.zeros(2)
+        if trial.clustered:
+            # Bands can follow clusters, so centering in them would hide what clusters share.
+            whole = _centered(residuals, trial.arm)
+            shared = _shared_variances(whole, trial)
+            own *= np.sqrt((whole.var() - shared.sum()) / own.var())
+        return cls(
+            trial, scored.outcome, scored.propensity, scored.average, band, own, np.sqrt(shared)
+        )
 
     def shapes(self) -> dict[str, Floats]:
         """Each with mean 0 and SD 1, in the two covariates that tell most patients apart."""
@@ -89,6 +93,12 @@ class Likeness:
         within = np.arange(n) - np.searchsorted(unit, unit)
         return order[(np.cumsum(sizes) - sizes)[chosen[unit]] + within], unit
 
+    def keeps_the_risk(self, deviations: Floats) -> bool:
+        """Whether these effects leave room for the trial's own share of events."""
+        effect = self.average + deviations
+        wanted = self.expected - self.propensity * effect
+        return bool(abs(np.mean(_possible_risks(wanted, effect) - wanted)) < 0.001)
+
     def outcomes(
         self,
         random: np.random.Generator,
@@ -97,12 +107,13 @@ class Likeness:
         arm: Integers,
         effect: Floats,
     ) -> Floats:
+        shifts = self.shared[[0, 1, 1]] * random.standard_normal((unit.max() + 1, 3))
         control = self.expected[rows] - self.propensity[rows] * effect
-        control += self.shared * random.standard_normal(len(rows))[unit]
+        control += shifts[unit, 0] + shifts[unit, 1 + arm]
         if self.trial.binary:
-            # The baseline gives way, so that the planted effect stays what it is.
-            control = control.clip(np.maximum(-effect, 0), np.minimum(1 - effect, 1))
-            return 1.0 * (random.random(len(rows)) < control + arm * effect)
+            return 1.0 * (
+                random.random(len(rows)) < _possible_risks(control, effect) + arm * effect
+            )
         pools, wanted = 2 * self.band + self.trial.arm, 2 * self.band[rows] + arm
         sizes = np.bincount(pools)
         drawn = (np.cumsum(sizes) - sizes)[wanted] + random.integers(sizes[wanted])
@@ -137,6 +148,34 @@ class Planted(Design):
         effect = self.effect(1.0 * rows[:, None])
         trial = like.trial.replayed(rows, unit, arm, like.outcomes(random, rows, unit, arm, effect))
         return Replicate(number, trial, trial, effect, self.n, np.arange(1))
+
+
+def _centered(values: Floats, group: Integers) -> Floats:
+    return np.asarray(values - (np.bincount(group, values) / np.bincount(group))[group])
+
+
+def _shared_variances(residuals: Floats, trial: Trial) -> Floats:
+    """From the covariances of a cluster's pairs of patients: across its arms, and within one."""
+    ones = np.ones(len(trial))
+    (products, pairs), (in_arm_products, in_arm_pairs) = (
+        [float(np.sum(np.bincount(group, v) ** 2) - v @ v) for v in (residuals, ones)]
+        for group in (trial.unit, 2 * trial.unit + trial.arm)
+    )
+    across = (products - in_arm_products) / max(pairs - in_arm_pairs, 1)
+    within = in_arm_products / in_arm_pairs if in_arm_pairs else across
+    within = min(max(within, 0), 0.95 * float(residuals.var()))
+    across = min(max(across, 0), within) if pairs > in_arm_pairs else within
+    return np.array([across, within - across])
+
+
+def _possible_risks(control: Floats, effect: Floats) -> Floats:
+    """The baseline gives way, so that the effects and, if it can, the mean risk stay the same."""
+
+    def shifted(shift: float) -> Floats:
+        return np.asarray((control + shift).clip(np.maximum(-effect, 0), np.minimum(1 - effect, 1)))
+
+    place = bisect(_SHIFTS, control.mean(), key=lambda shift: shifted(shift).mean())
+    return shifted(_SHIFTS[min(place, len(_SHIFTS) - 1)])
 
 
 def _of_rows(values: Floats, rows: Floats) -> Floats:

@@ -15,6 +15,7 @@ from forwhom.simulation.detection import (
     TEST,
     USUALLY_FOUND,
     accuracy,
+    error_along,
     rejection_rates,
     study_methods,
 )
@@ -23,8 +24,8 @@ from forwhom.simulation.study import Study
 
 _USUAL_REPLICATES, _USUAL_SIZE, _FEWEST_REPLICATES = 200, 2500, 32
 _TESTS_PER_FIT = 16  # null trials for each trial on which the per-patient models run
-# The effect's SD, in standard errors of the average effect. Intervals are at their worst where
-# it is on the edge of being found.
+# The effect's SD, in its own standard errors. Intervals are at their worst where it is on
+# the edge of being found.
 _SIZES_TESTED, _SIZE_FITTED = (3.2, 4.2, 5.2, 6.5), 4.0
 _FURTHEST = 1.5  # times the largest size tested, beyond which none is reported
 
@@ -57,36 +58,40 @@ def trust_check(
     replicates = usual_replicates(len(scored.trial)) if replicates is None else replicates
     require_count("The trust check's replicates", replicates, 1, 100_000)
     each = max(math.ceil(replicates / _TESTS_PER_FIT), 2)
-    like, error = Likeness.of(scored), average_effect(scored).se
+    like = Likeness.of(scored)
     shapes = like.shapes()
+    errors = {name: error_along(scored, shape) for name, shape in shapes.items()}
+    planted_sd = _SIZE_FITTED * errors.get("linear", average_effect(scored).se)
     every = {"constant": np.zeros(len(scored.trial))} | shapes
     tested = [("constant", 0.0, copy) for copy in range(math.ceil(replicates / each))]
-    tested += [(shape, size, 0) for shape in shapes for size in _SIZES_TESTED]
-    fitted = [(shape, _SIZE_FITTED, -1) for shape in every]
+    tested += [(shape, size * errors[shape], 0) for shape in shapes for size in _SIZES_TESTED]
+    fitted = [(shape, planted_sd, -1) for shape in every]
     designs = [
         like.planting(
-            size * error * every[shape],
-            labels={"effect": shape, "size": size, "copy": copy},
+            sd * every[shape],
+            labels={"effect": shape, "sd": sd, "copy": copy},
             methods=[TEST] if copy >= 0 else list(PER_PATIENT),
         )
-        for shape, size, copy in fitted + tested
+        for shape, sd, copy in fitted + tested
     ]
     study = Study(designs, study_methods(n_contrasts), each, random_state)
     summary = study.run(n_jobs=n_jobs).to_frame()
-    rates = rejection_rates(summary.assign(sd=summary["size"] * error), ["effect", "sd"])
+    rates = rejection_rates(summary, ["effect", "sd"])
     null, power = rates[rates["effect"] == "constant"], rates[rates["effect"] != "constant"]
     if null.empty:
         raise ForwhomError("Trials like this one are too small to be simulated.")
     curves = {}
     for shape, rows in power.groupby("effect", sort=False):
         sd, found, trials = rows[["sd", "power", "replicates"]].to_numpy().T
-        curves[str(shape)] = PowerCurve.fit(sd, found, trials, POWER, USUALLY_FOUND * error)
+        curves[str(shape)] = PowerCurve.fit(
+            sd, found, trials, POWER, USUALLY_FOUND * errors[str(shape)]
+        )
     return TrustCheck(
         accuracy(summary, ["effect"]),
-        _SIZE_FITTED * error,
+        planted_sd,
         float(null["power"].iloc[0]),
         int(null["replicates"].iloc[0]),
-        _detectable(curves, shapes, _FURTHEST * _SIZES_TESTED[-1] * error),
+        _detectable(curves, shapes, _FURTHEST * _SIZES_TESTED[-1] * pd.Series(errors)),
         power,
         curves,
         trial.the_measure,
@@ -94,7 +99,7 @@ def trust_check(
 
 
 def _detectable(
-    curves: dict[str, PowerCurve], shapes: dict[str, np.ndarray], furthest: float
+    curves: dict[str, PowerCurve], shapes: dict[str, np.ndarray], furthest: "pd.Series[float]"
 ) -> pd.DataFrame:
     rows = {
         shape: [
@@ -105,4 +110,4 @@ def _detectable(
         for shape, curve in curves.items()
     }
     table = pd.DataFrame.from_dict(rows, "index", float, ["sd", "sd_mcse", "difference"])
-    return table.mask(table["sd"] > furthest).rename_axis("effect")
+    return table.mask(table["sd"].gt(furthest)).rename_axis("effect")
