@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -28,7 +29,10 @@ def kernel(function: Function) -> Function:
     """A cached, GIL-free function that Python calls."""
     # Numba's cache misses edits to a helper in another file, but is keyed on this name.
     function.__qualname__ += f"_{_digest(Path(function.__code__.co_filename).parent):08x}"
-    return cast(Function, numba.njit(function, cache=True, nogil=True, **_OPTIONS))
+    compiled = numba.njit(function, nogil=True, **_OPTIONS)
+    with suppress(RuntimeError):  # neither the package's folder nor the user's can be written
+        compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 def helper(function: Function) -> Function:
