@@ -9,6 +9,7 @@ from forwhom.estimators.forest.engine import Forest
 from forwhom.estimators.forest.settings import Settings
 from forwhom.estimators.forest.training import Training
 from forwhom.kernels.layout import NEVER_EXCEEDED
+from forwhom.kernels.routing import _MOST_NODES_TO_SWEEP
 
 
 def grown(n, settings, levels=None, seed=0):
@@ -44,16 +45,17 @@ def solve(mean):
     return effect, (y - effect * w) / one, determinant
 
 
-@pytest.mark.parametrize(("n", "group"), [(200, 2), (200, 4), (20_000, 2)])
+@pytest.mark.parametrize(("n", "group"), [(200, 2), (200, 4), (20_000, 2), (60_000, 2)])
 def test_estimates_and_variances_follow_the_formulas(n, group):
     forest, training, *_ = grown(n, Settings(n_trees=40, ci_group_size=group, min_node_size=2))
-    codes = training.codes[:, :37]
+    codes = np.tile(training.codes[:, :111], 5)  # over two tiles, and no whole group of rows
+    assert (forest.trees.node_counts.min() > _MOST_NODES_TO_SWEEP) == (n == 60_000)
     moments = leaf_moments(forest, codes)
     effect, level, determinant = solve(mean := moments.mean(axis=0))
     one, y, w, wy, ww = np.moveaxis(moments, -1, 0)
     influence = mean[:, 0] * (wy - effect * ww - level * w)
     influence = (influence - mean[:, 2] * (y - effect * w - level * one)) / determinant
-    between = np.mean(influence.reshape(-1, group, 37).mean(axis=1) ** 2, axis=0)
+    between = np.mean(influence.reshape(-1, group, 555).mean(axis=1) ** 2, axis=0)
     noise = (np.mean(influence**2, axis=0) - between) / (group - 1)
     debiased, error = between - noise, np.maximum(between, noise) * np.sqrt(2 * group / 40)
     variance = debiased + error * norm.pdf(debiased / error) / norm.cdf(debiased / error)

@@ -249,3 +249,10 @@ def test_every_result_has_a_table_text_html_and_a_plot(trial, name):
     ax = Figure().subplots()
     assert result.plot(ax) is ax
     assert ax.has_data()
+
+
+def test_a_projection_steps_across_a_two_valued_covariate():
+    rng = np.random.default_rng(0)
+    X = np.column_stack([10 * rng.integers(2, size=200), rng.integers(2, size=200)])
+    trial = fw.Trial.from_arrays(X, rng.normal(size=200), np.arange(200) % 2, randomized=True)
+    assert list(fw.best_linear_projection(trial).to_frame()["step"]) == [1, 10, 1]
