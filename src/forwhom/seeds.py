@@ -20,7 +20,7 @@ def derive(random_state: int | None, *purpose: str | int) -> int:
     """A seed that depends only on the user's seed and on what it is for."""
     key = [zlib.crc32(part.encode()) if isinstance(part, str) else part for part in purpose]
     sequence = np.random.SeedSequence(resolve(random_state), spawn_key=key)
-    return int(sequence.generate_state(1, np.uint64)[0] >> 1)
+    return int(sequence.generate_state(1, np.uint64)[0]) >> 1
 
 
 def generator(random_state: int | None, *purpose: str | int) -> np.random.Generator:
