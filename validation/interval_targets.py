@@ -39,7 +39,10 @@ def main():
     constant = benchmark_widths.index.get_level_values("design").str.contains(_CONSTANT)
     constant_widths = [*widths.query(null)["ratio"], *benchmark_widths[constant]]
     figures = {  # each with its upper limit
-        "Linear and sum scenarios under 0.92": (len(_short(grid.drop("product", level="form"), 0.92)), 0),
+        "Linear and sum scenarios under 0.92": (
+            len(_short(grid.drop("product", level="form"), 0.92)),
+            0,
+        ),
         "Product scenarios under 0.90": (len(_short(grid.loc["product"], 0.90)), 0),
         "Benchmark designs under 0.90": (len(_short(others, 0.90)), 0),
         "Width over RMSE, benchmark": (_geometric_mean(others["width"] / others["rmse"]), 5),

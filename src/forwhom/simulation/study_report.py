@@ -65,7 +65,9 @@ def metric_sections(result: StudyResult) -> list[Section]:
 
 
 def _summary_exhibit(summary: pd.DataFrame, labels: list[str]) -> Exhibit:
-    shown = summary[[*labels, "method", "replicates"]].astype(object).fillna("").astype(str)
+    shown = summary[[*labels, "method", "replicates"]].map(
+        lambda cell: "" if pd.isna(cell) else str(cell)
+    )
     for metric in ("bias", "abs_bias", "rmse", "coverage", "se"):
         pairs = zip(summary[metric], summary[f"{metric}_mcse"], strict=True)
         shown[metric] = [with_error(value, error) for value, error in pairs]
