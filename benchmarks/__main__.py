@@ -3,6 +3,7 @@ from pathlib import Path
 
 import benchmarks
 from benchmarks import bayes, commands, features, files, forests, scaling, simulation
+from benchmarks.timing import warm_up
 from forwhom import threads
 
 PARTS = {
@@ -32,5 +33,6 @@ parser.add_argument("--ols-replicates", type=int, default=2000, help="on the the
 options = parser.parse_args()
 
 with threads.using(options.threads):
+    warm_up()
     for part in options.part:
         PARTS[part](options)

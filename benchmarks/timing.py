@@ -24,6 +24,13 @@ def seconds(step, prepare=None):
     return min(runs)
 
 
+def warm_up():
+    """So that no timing includes compiling, or an import."""
+    small = trial(patients(300, 6))
+    fw.analyze(small, trust_replicates=0)
+    fw.CausalForest(tune=True).fit(small)
+
+
 def show(name, ours, peer="", theirs=None):
     beside = f"  {peer:44}{theirs:8.3f}  {theirs / ours:6.2f} times ours" if theirs else ""
     print(f"{name:42}{ours:8.3f}{beside}", flush=True)

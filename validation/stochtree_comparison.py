@@ -51,7 +51,7 @@ def main():
     ratio = np.exp(np.log(ratios).mean())
     print(
         f"{table.round(3).to_string()}\nRMSE {ratio:.2f} times stochtree's (geometric mean), and "
-        f"lower on {(ratios < 1).sum()} of {len(ratios)} designs.\n"
+        f"lower on {(ratios < 1).sum()} of {ratios.count()} designs.\n"
         f"Mean coverage:\n{coverage.round(3)}"
     )
     return 0 if ratio < 1 and coverage["bayes"] > coverage["stochtree"] else 1
