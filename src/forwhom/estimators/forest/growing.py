@@ -1,7 +1,8 @@
 """Grow a forest on threads, turning its settings into the kernel's rules."""
 
 import math
-from functools import lru_cache
+from functools import cache, lru_cache
+from threading import get_ident
 
 import numpy as np
 from scipy.special import pdtr
@@ -13,7 +14,7 @@ from forwhom.estimators.forest.buffers import filled, join, lane_table, room_for
 from forwhom.estimators.forest.settings import Settings
 from forwhom.estimators.forest.training import Training
 from forwhom.kernels.growing import grow_trees
-from forwhom.kernels.layout import Rules, Trees
+from forwhom.kernels.layout import Rules, Scratch, Trees
 
 _ROWS_PER_TASK = 250_000  # sampled rows, over a task's trees: a few hundredths of a second
 
@@ -28,10 +29,13 @@ def grow(
         observations[:, position] = values
     most_rows = min(len(observations), rules.growing_units * training.units.most_rows)
 
+    @cache
+    def scratch_of(_thread: int) -> Scratch:
+        return scratch_for(training, most_rows)
+
     def grow_groups(groups: slice) -> Trees:
         count = (groups.stop - groups.start) * rules.group_size
         trees = room_for(count, most_rows, training.n_units)
-        scratch = scratch_for(training, most_rows)
         grow_trees(
             training.predictors,
             observations,
@@ -39,7 +43,7 @@ def grow(
             rules,
             seed,
             groups.start * rules.group_size,
-            scratch,
+            scratch_of(get_ident()),
             trees,
         )
         return filled(trees)
