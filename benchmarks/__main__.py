@@ -19,6 +19,7 @@ PARTS = {
     "first-run": lambda o: commands.run_first(),
     "interrupts": lambda o: commands.run_interrupts(),
     "simulation": lambda o: simulation.run(o.ols_replicates),
+    "thesis": lambda o: simulation.run_thesis_cost(o.threads),
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=benchmarks.__doc__)

@@ -3,8 +3,13 @@
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 import forwhom as fw
+from benchmarks.contenders import CONTENDERS, missing
+from validation.samples import Sample
 
 _FOREST_SCENARIOS = "form == 'linear' and normal == 4 and bernoulli == 1 and nuisance in [0, 20]"
 
@@ -23,6 +28,22 @@ def run(ols_replicates):
         ols = fw.simulation.thesis(ols_replicates).with_methods(["linear"])
         seconds, _ = _seconds(ols, 2)
         print(f"OLS on all 348 scenarios × {ols_replicates:,} replicates: {seconds / 60:.1f} min")
+
+
+def run_thesis_cost(threads):
+    """From one replicate of every 29th scenario: 2,000 fits of each forest, and 100 tunings."""
+    designs = fw.simulation.thesis().designs
+    for name in ["forwhom"] if missing("grf") else ["forwhom", "grf"]:
+        seconds = []
+        for trial in (design.draw(0).trial for design in designs[::29]):
+            sample = Sample(trial.X, trial.y, trial.treatment, None, None, None)
+            fit = partial(CONTENDERS[name], sample, sample.X, 0, threads)
+            seconds.append([fit()[0], fit(tune=True)[0]])
+        default, tuning = len(designs) * np.mean(seconds, axis=0) / 3600
+        print(
+            f"The thesis with {name}, extrapolated: {2000 * default:.1f} hours for the default "
+            f"forests, and {4000 * default + 100 * tuning:.1f} with the tuned ones"
+        )
 
 
 def _seconds(study, jobs):

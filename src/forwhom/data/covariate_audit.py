@@ -44,7 +44,7 @@ def covariate_table(trial: "Cohort") -> pd.DataFrame:
         rows.append(
             {
                 "covariate": name,
-                "use": "modifier" if name in trial.encoding.names else "adjustment",
+                "use": "searched" if name in trial.encoding.names else "adjustment",
                 "kind": "number" if category is None else "category",
                 "n_missing": int(np.isnan(block[:, 0]).sum()),
                 "n_rare_levels": len(category.unmarked) if category and pooled else 0,

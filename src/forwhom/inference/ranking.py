@@ -127,6 +127,7 @@ def _judge(
     halves = [statistics(weights * half) for half in _half_samples(unit, random_state)]
     se = np.vstack(halves).std(axis=0, ddof=1)
     toc = estimates[:-1]
+    toc[-1] = se[-2] = 0  # treating all is the average, whatever rounding says
     average = np.average(gains, weights=weights) if versus is None else 0
     curve = pd.DataFrame(
         {"toc": toc, "se": se[:-1], "gain": SHARES * (toc + average)},
