@@ -40,10 +40,9 @@ def examine(
     """Weigh `values` as the term of `slot`, among `size` terms. Slot `size` is a new one."""
     weighted, products, slopes = posterior.weighted, posterior.products, posterior.slopes
     apply_precision(noise, cells, values, weighted)
-    for other in range(size):
-        products[other] = (
-            0.0 if other == slot else _dot(posterior.design[other], weighted, len(values))
-        )
+    _multiply(posterior.design, weighted, size, products)
+    if slot < size:
+        products[slot] = 0
     for other in range(size):
         slopes[other] = _dot(posterior.covariance[other], products, size)
     score = _dot(noise.target, weighted, len(values)) - _dot(posterior.mean, products, size)
@@ -111,6 +110,22 @@ def draw_coefficients(random: Integers, posterior: Posterior, model: Model, fitt
         values = posterior.design[slot]
         for row in range(len(fitted)):
             fitted[row] += coefficient * values[row]
+
+
+@routine
+def _multiply(matrix: Floats, vector: Floats, size: int, products: Floats) -> None:
+    """The first `size` rows, four at a time: reading memory is what takes the time."""
+    for first in range(0, size - 3, 4):
+        a, b, c, d = matrix[first], matrix[first + 1], matrix[first + 2], matrix[first + 3]
+        of_a = of_b = of_c = of_d = 0.0
+        for position in range(len(vector)):
+            value = vector[position]
+            of_a, of_b = of_a + a[position] * value, of_b + b[position] * value
+            of_c, of_d = of_c + c[position] * value, of_d + d[position] * value
+        products[first], products[first + 1] = of_a, of_b
+        products[first + 2], products[first + 3] = of_c, of_d
+    for row in range(size - size % 4, size):
+        products[row] = _dot(matrix[row], vector, len(vector))
 
 
 @helper
