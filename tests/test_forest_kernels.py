@@ -45,11 +45,11 @@ def solve(mean):
     return effect, (y - effect * w) / one, determinant
 
 
-@pytest.mark.parametrize(("n", "group"), [(200, 2), (200, 4), (20_000, 2), (60_000, 2)])
+@pytest.mark.parametrize(("n", "group"), [(200, 2), (200, 4), (20_000, 2)])
 def test_estimates_and_variances_follow_the_formulas(n, group):
     forest, training, *_ = grown(n, Settings(n_trees=40, ci_group_size=group, min_node_size=2))
     codes = np.tile(training.codes[:, :111], 5)  # over two tiles, and no whole group of rows
-    assert (forest.trees.node_counts.min() > _MOST_NODES_TO_SWEEP) == (n == 60_000)
+    assert (forest.trees.node_counts.min() > _MOST_NODES_TO_SWEEP) == (n == 20_000)
     moments = leaf_moments(forest, codes)
     effect, level, determinant = solve(mean := moments.mean(axis=0))
     one, y, w, wy, ww = np.moveaxis(moments, -1, 0)

@@ -9,7 +9,7 @@ from forwhom.kernels.layout import NEVER_EXCEEDED, VOTES, Trees
 from forwhom.kernels.tiles import TILE, at_root, step_down, unload
 
 ROW_GROUP = 16  # rows that descend together
-_MOST_NODES_TO_SWEEP = 3000
+_MOST_NODES_TO_SWEEP = 1200
 
 
 @helper
