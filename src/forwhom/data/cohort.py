@@ -227,6 +227,11 @@ class Cohort(Labelled):
         return self.randomized or self.propensity is not None
 
     @property
+    def one_chance_for_all(self) -> bool:
+        """Whether the chance of treatment is known, and the same for every patient."""
+        return self.propensity is not None and not np.ptp(self.propensity)
+
+    @property
     def clustered(self) -> bool:
         return self.cluster_name is not None
 

@@ -185,7 +185,8 @@ class XLearner(MetaLearner):
     """
 
     def _prepare(self, trial: Trial) -> None:
-        if trial.propensity is not None and not np.ptp(trial.propensity):
+        if trial.one_chance_for_all:
+            assert trial.propensity is not None
             self._blend: Predictor = partial(_constant, float(trial.propensity[0]))
         else:
             self._blend = self._assignment(np.ones(len(trial), bool))

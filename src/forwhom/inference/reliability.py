@@ -10,7 +10,7 @@ from scipy.special import log_ndtr, ndtr, ndtri
 
 from forwhom import plotting
 from forwhom.arrays import Floats
-from forwhom.results import TableResult
+from forwhom.results import LEVEL, TableResult
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -79,7 +79,7 @@ class TrustCheck(TableResult):
 
     @property
     def false_positives_mcse(self) -> float:
-        rate = max(self.false_positives, 0.05)  # never less than that of a test at its level
+        rate = max(self.false_positives, LEVEL)  # never less than that of a test at its level
         return math.sqrt(rate * (1 - rate) / self.null_trials)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from forwhom import plotting
@@ -55,7 +54,7 @@ def _unless_heterogeneous(findings: Findings) -> list[str]:
 def _overall(findings: Findings) -> Iterator[Section]:
     trial = findings.trial
     # With one chance of treatment for all, the other populations are the same one.
-    alike = trial.propensity is not None and not np.ptp(trial.propensity)
+    alike = trial.one_chance_for_all
     averages = [findings.average_effect, *findings.other_averages][: 2 if alike else None]
     table = pd.concat([average.to_frame() for average in averages])
     plot = partial(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from forwhom import plotting
 from forwhom.report import formats
+from forwhom.results import LEVEL
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +26,7 @@ METRIC_NAMES = {
     "rejection": "Share of intervals that exclude zero",
     "test_rejection": "Share of trials in which the test rejects",
 }
-IDEAL = {"bias": 0.0, "coverage": 0.95, "test_rejection": 0.05}
+IDEAL = {"bias": 0.0, "coverage": 0.95, "test_rejection": LEVEL}
 
 
 def styles(summary: pd.DataFrame) -> dict[str, dict[str, Any]]:

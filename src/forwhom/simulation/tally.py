@@ -8,6 +8,7 @@ import numpy as np
 from forwhom.arrays import Floats
 from forwhom.estimators.forest.tuning import TUNED
 from forwhom.inference.ranking import SHARES, curve_and_area
+from forwhom.results import LEVEL
 from forwhom.simulation.designs import Replicate
 
 MEASURES = ("bias", "rmse", "coverage", "se", "width", "qini", "rejection", "test_rejection")
@@ -83,7 +84,7 @@ class Tally:
                 "rejection": rejection,
             }
         if not np.isnan(p_value):
-            measured["test_rejection"] = p_value < 0.05
+            measured["test_rejection"] = p_value < LEVEL
         self.measures[method] += _moments(np.array([measured.get(m, np.nan) for m in MEASURES]))
         self.gains[method] += SHARES * (toc + truth[scored].mean())
 

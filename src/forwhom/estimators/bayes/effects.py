@@ -155,7 +155,7 @@ class BayesianEffects(Estimator):
 
     def _model_assignment(self, trial: Trial, seen: Seen, arm: Any) -> Regression | None:
         """Even a propensity known for each of the trial's patients is not known for new ones."""
-        if trial.propensity is not None and not np.ptp(trial.propensity):
+        if trial.one_chance_for_all:
             return None
         seed = seeds.derive(self.random_state, "propensity")
         return Regression.fit(trial, seen.columns, arm.astype(float), 0 * arm, seed, rough=True)

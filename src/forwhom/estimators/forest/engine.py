@@ -147,9 +147,9 @@ class Forest:
                 sums[:, rows] = influences[:count, :3].T
 
         # A block reads the whole forest, so a forest of large trees takes more rows at a time.
-        count = len(trees.node_counts)
+        n_trees = len(trees.node_counts)
         wanted = max(len(trees.moments) * _ROWS_PER_LEAF, _FEWEST_LEAVES_PER_TASK)
-        largest = max(min(wanted, _MOST_LEAVES_PER_TASK) // count // TILE, 1) * TILE
+        largest = max(min(wanted, _MOST_LEAVES_PER_TASK) // n_trees // TILE, 1) * TILE
         threads.run_each(solve_block, threads.batches(total, largest))
         return value, sums
 
