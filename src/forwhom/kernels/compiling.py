@@ -8,9 +8,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
+import llvmlite.binding as llvm
 import numba
 import numpy as np
-from llvmlite.binding import Linkage
 from numba.core import caching, codegen, compiler, event, serialize
 
 from forwhom import progress
@@ -38,7 +38,7 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
         nogil=True,
         fastmath=False,
         forceinline=False,
-        pipeline_class=_Compiler,
+        pipeline_class=_Kernel.compiler(),
         **_OPTIONS,
     )
     with suppress(RuntimeError):  # neither the package's folder nor the user's can be written
@@ -65,11 +65,35 @@ def inline_routine[Function: Callable[..., Any]](function: Function) -> Function
 
 
 def _inner[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS, **options))
+    options |= {"no_cpython_wrapper": True, "pipeline_class": _Part.compiler()}
+    return cast(Function, numba.njit(function, **_OPTIONS, **options))
 
 
-class _SelfContained(codegen.JITCodeLibrary):  # type: ignore[misc]
-    """A kernel whose copies of the routines are its own.
+class _Part(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """A function that is only simplified, since each kernel that uses it optimizes it."""
+
+    @classmethod
+    @cache
+    def compiler(cls) -> type:
+        class Compiler(compiler.Compiler):  # type: ignore[misc]
+            def compile_extra(self, function: Callable[..., Any]) -> Any:
+                self.state.library = cls(self.state.targetctx.codegen(), function.__qualname__)
+                self.state.library.enable_object_caching()
+                return super().compile_extra(function)
+
+        return Compiler
+
+    def _optimize_final_module(self) -> None:
+        self._run_passes(llvm.PipelineTuningOptions(speed_level=0))  # which inlines the helpers
+        self._optimize_functions(self._final_module)
+
+    def _run_passes(self, options: Any) -> None:
+        builder = llvm.create_pass_builder(self.codegen._tm, options)
+        builder.getModulePassManager().run(self._final_module, builder)
+
+
+class _Kernel(_Part):
+    """Its copies of the routines are its own.
 
     Shared, a call would go to whichever copy was loaded first, and copies may order their sums
     differently. LLVM can also drop the hundreds of arguments that a private routine never reads.
@@ -77,16 +101,14 @@ class _SelfContained(codegen.JITCodeLibrary):  # type: ignore[misc]
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr:
-                function.linkage = Linkage.private  # an internal one would still lend its name
+            if function.linkage == llvm.Linkage.linkonce_odr:
+                function.linkage = llvm.Linkage.private  # an internal one would still lend its name
         super()._optimize_final_module()
-
-
-class _Compiler(compiler.Compiler):  # type: ignore[misc]
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library = _SelfContained(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
-        return super().compile_extra(function)
+        options = llvm.PipelineTuningOptions(speed_level=3)
+        # Loops of constant length are unrolled by now. The rest are mostly short, and unrolling
+        # would give each a second end for the processor to mispredict.
+        options.loop_unrolling, options.loop_vectorization = False, True
+        self._run_passes(options)
 
 
 @cache
