@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, get_args
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import exprel
 
 from forwhom import seeds
@@ -55,7 +55,7 @@ def _followed(
     exponential: Floats, risk: float, random: np.random.Generator
 ) -> tuple[Floats, dict[str, Any]]:
     """Entry is even over the trial's first half, and all are followed to its end, at time 2."""
-    rate = brentq(lambda rate: 1 - np.exp(-rate) * exprel(-rate) - risk, 1e-4, 20)
+    rate = scipy.optimize.brentq(lambda rate: 1 - np.exp(-rate) * exprel(-rate) - risk, 1e-4, 20)
     failure, loss = exponential / rate, random.uniform(1, 2, len(exponential))
     options = {"event": failure <= loss, "horizon": min(1, np.median(failure))}
     return np.minimum(failure, loss), options

@@ -1,5 +1,6 @@
 """Each patient's baseline risk: the outcome to expect under control, whichever arm they got."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -33,18 +34,34 @@ def baseline_risk(trial: Trial, random_state: int | None) -> BaselineRisk:
     both directions, and a test's variance is too small. The first fold takes no part in the test.
     Each fold comes first in one order, so that the test owes little to the seed.
     """
-    return _fit(trial, 0 if trial.dosed else trial.pair[0], seeds.resolve(random_state))
+    return _fit(trial, _control(trial), seeds.resolve(random_state))
+
+
+def first_trend(trial: Trial, random_state: int | None) -> Floats:
+    """The first row of its `trends`, at a fifth of the cost."""
+    fold = folds.sequential(trial.unit, trial.arm, seeds.resolve(random_state))
+    predict = _learner(trial, *_outcomes_and_weights(trial, _control(trial)))
+    return trend_along(folds.cross_fit(predict, fold, in_order=True), fold)[None]
+
+
+def _control(trial: Trial) -> int:
+    return 0 if trial.dosed else trial.pair[0]
+
+
+def _outcomes_and_weights(trial: Trial, control: int) -> tuple[Floats, Floats]:
+    controls = trial.informative & (trial.arm == control)
+    return pseudo_outcomes(trial).values[:, 0], trimmed(trial.weights) * controls
+
+
+def _learner(trial: Trial, y: Floats, weights: Floats) -> Callable[[Flags, Flags], Floats]:
+    learn = AdditiveBasis.of(trial.modifiers, trial.arm).learner(y, weights, by_arm=False)
+    return lambda training, held: learn(training, held)[:, 0]
 
 
 @memoized
 def _fit(trial: Trial, control: int, seed: int) -> BaselineRisk:
-    y, controls = pseudo_outcomes(trial).values[:, 0], trial.informative & (trial.arm == control)
-    weights = trimmed(trial.weights) * controls
-    learn = AdditiveBasis.of(trial.modifiers, trial.arm).learner(y, weights, by_arm=False)
-
-    def predict(training: Flags, held: Flags) -> Floats:
-        return learn(training, held)[:, 0]
-
+    y, weights = _outcomes_and_weights(trial, control)
+    predict, controls = _learner(trial, y, weights), weights > 0
     first = folds.sequential(trial.unit, trial.arm, seed)
     orders = [(first + shift) % folds.SEQUENTIAL for shift in range(folds.SEQUENTIAL)]
     in_order = [folds.cross_fit(predict, fold, in_order=True) for fold in orders]

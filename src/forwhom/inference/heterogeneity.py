@@ -13,7 +13,7 @@ from forwhom.arrays import Flags, Floats
 from forwhom.errors import require_choice
 from forwhom.figures import effects
 from forwhom.figures.plotting import Axes
-from forwhom.inference.baseline_risk import baseline_risk
+from forwhom.inference.baseline_risk import baseline_risk, first_trend
 from forwhom.inference.heredity import search_shares
 from forwhom.inference.null_scores import NullScore, null_score, ratio_model, trial_of
 from forwhom.inference.sample import modelled_rows
@@ -91,7 +91,7 @@ def heterogeneity_test(
     """
     require_choice("target", target, ("all", "compliers"))
     null = null_score(trial, scale, random_state, target)
-    evidence = _by_family(trial_of(trial), null, scale, SETTINGS.test_flips, random_state)
+    evidence = _by_family(trial_of(trial), null, scale, random_state)
     weights = pd.Series({family: FAMILIES[family] for family in evidence})
     p_values = list(map(_p_value, evidence.values()))
     families = pd.DataFrame({"weight": weights / weights.sum(), "p_value": p_values})
@@ -99,21 +99,22 @@ def heterogeneity_test(
 
 
 def rejects(given: Trial | Scores, scale: Scale, alpha: float, random_state: int | None) -> bool:
-    """The test's verdict alone, from few flips where they leave no doubt of it."""
+    """The test's verdict alone, from a rough form of it where that leaves no doubt."""
     null = null_score(given, scale, random_state)
-    for flips in (SETTINGS.first_flips, SETTINGS.test_flips):
-        p_value = _combined_p(_by_family(trial_of(given), null, scale, flips, random_state))
+    for rough in (True, False):
+        p_value = _combined_p(_by_family(trial_of(given), null, scale, random_state, rough=rough))
         if not alpha / SETTINGS.doubt < p_value < alpha * SETTINGS.doubt:
             break
     return p_value < alpha
 
 
 def _by_family(
-    trial: Trial, null: NullScore, scale: Scale, flips: int, random_state: int | None
+    trial: Trial, null: NullScore, scale: Scale, random_state: int | None, *, rough: bool = False
 ) -> dict[str, Floats]:
-    tester = ScoreTester(null)
+    """The `rough` form has few flips, and takes the folds of baseline risk in one order only."""
+    tester, flips = ScoreTester(null), SETTINGS.first_flips if rough else SETTINGS.test_flips
     signs = tester.signs(flips, seeds.generator(random_state, "heterogeneity"))
-    along_risk = tester.test(_risk_trends(trial, scale, random_state)).averaged()
+    along_risk = tester.test(_risk_trends(trial, scale, random_state, rough)).averaged()
     found = dict(_evidence(trial, null, tester, signs)) | {_RISK: _mean_evidence(along_risk, signs)}
     return {family: found[family] for family in FAMILIES if family in found}
 
@@ -133,13 +134,15 @@ def _p_value(evidence: Floats) -> float:
     return max(1 / (anchor + observed - float(null[-SETTINGS.tail_flips])), SMALLEST_P)
 
 
-def _risk_trends(trial: Trial, scale: Scale, random_state: int | None) -> Floats:
+def _risk_trends(trial: Trial, scale: Scale, random_state: int | None, rough: bool) -> Floats:
     """Under a constant ratio the prognosis is the baseline risk, and is orthogonal to the score.
 
     But it holds any adjusters, along which nothing is sought.
     """
     if scale == "difference" or trial.baseline.adjusters:
-        return baseline_risk(trial, random_state).trends
+        return (
+            first_trend(trial, random_state) if rough else baseline_risk(trial, random_state).trends
+        )
     trend = np.zeros((1, len(trial)))
     trend[0, modelled_rows(trial)] = normal_scores(
         ratio_model(trial, scale, random_state).prognosis
@@ -162,13 +165,16 @@ def _evidence(
     lines: list[Tested] = []
     bends, steps, smooth, sides = {}, {}, [], []
     for each in covariate_shapes(trial):
+        if not (straight := len(each.lines)):
+            continue
+        tested = tester.test(each.stacked())
         if len(each.bends):
-            bends[len(lines)] = tester.test(each.bends)
-            steps[len(lines)] = _mean_evidence(tester.test(each.steps), signs)
-        if len(each.lines):
-            lines.append(tester.test(each.lines))
-            smooth.append(each.smooth())
-            sides.append(_both_sides(each.sides))
+            bends[len(lines)] = tested.take(slice(straight, straight + len(each.bends)))
+            of_steps = tested.take(slice(straight + len(each.bends), None))
+            steps[len(lines)] = _mean_evidence(of_steps, signs)
+        lines.append(tested.take(slice(straight)))
+        smooth.append(each.smooth())
+        sides.append(_both_sides(each.sides))
     if not lines:
         return
     shares = search_shares(smooth, null)
@@ -222,14 +228,19 @@ def _two_at_once(first: Tested, second: Tested, signs: Floats) -> Floats:
 def _sum_of_squares(tested: Tested, signs: Floats) -> Floats:
     """Inverse p-values of the sum of squared z, from a chi-square with its first three moments."""
     kernel = tested.loadings.T @ tested.loadings
-    mean = np.trace(kernel)
+    own = kernel.diagonal().copy()
     np.fill_diagonal(kernel, 0)
-    second, third = float(np.sum(kernel**2)), float(np.sum(kernel @ kernel * kernel))
+    squares = np.einsum("ab,ab->a", kernel, kernel)
+    # The trace of the kernel's cube, by way of the loadings, which are usually far fewer.
+    second, third = (
+        float(squares.sum()),
+        float(np.sum((tested.loadings @ kernel) ** 2) - own @ squares),
+    )
     if second < 1e-9:
         return np.ones(1 + signs.shape[1])
     freedom = second**3 / max(third**2, 1e-4 * second**3)
     statistic = np.sum(with_null(tested, signs) ** 2, axis=0, dtype=float)
-    matched = freedom + (statistic - mean) * np.sqrt(freedom / second)
+    matched = freedom + (statistic - own.sum()) * np.sqrt(freedom / second)
     return np.asarray(1 / np.maximum(chdtrc(freedom, matched.clip(0)), 1e-30))
 
 

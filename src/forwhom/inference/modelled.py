@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from forwhom.arrays import Flags, Floats
 from forwhom.errors import require_choice
@@ -80,7 +80,9 @@ class ModelledRatio:
         z_at, side, reach = fit.z_at, np.sign(fit.z_at(0)), critical_value(level)
         if not side:
             return Interval(np.nan, np.inf, 0, np.inf, 1)
-        limit = brentq(lambda value: side * z_at(value) - reach, -side * 20, side * SEPARATED)
+        limit = scipy.optimize.brentq(
+            lambda value: side * z_at(value) - reach, -side * 20, side * SEPARATED
+        )
         lower, upper = sorted([side * np.inf, limit])
         p_value = float(2 * upper_tail(abs(z_at(0))))
         return Interval(side * np.inf, np.inf, lower, upper, p_value).mapped(np.exp)

@@ -11,12 +11,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import chdtrc
 
-from forwhom.arrays import Flags, Floats, Integers, aligned, aligned_zeros
+from forwhom.arrays import Flags, Floats, Integers, aligned, aligned_zeros, slices
 from forwhom.inference.null_scores import NullScore
 from forwhom.inference.settings import SETTINGS
 from forwhom.kernels.contributions import Null, Scratch, sum_contributions
-from forwhom.learners.curves import blocks
 from forwhom.learners.least_squares import one_row_each
+
+_CELLS_AT_ONCE = 10**7  # shapes times patients, between chances to interrupt
 
 
 class Tested(NamedTuple):
@@ -55,31 +56,38 @@ class ScoreTester:
             study.astype(np.uint32),
             aligned(in_study),
         )
-        sizes = len(score), units, study.max(initial=0) + 1
+        sizes = len(score), len(score), units, study.max(initial=0) + 1
         self._scratch = Scratch(*(aligned_zeros((size,), np.float32) for size in sizes))
         self.bundles = min(units, SETTINGS.most_bundles)
 
     def test(self, shapes: Floats | Flags) -> Tested:
         """For shapes (shapes, patients). One that is constant gets a z of 0."""
+        return self._test(_as_factors(shapes), np.arange(len(shapes))[:, None])
+
+    def test_products(self, factors: Floats | Flags, first: Integers, second: Integers) -> Tested:
+        """Of each `first` row of factors (factors, patients) with its `second`."""
+        values, pairs = _as_factors(factors), np.column_stack([first, second])
+        parts = slices(len(pairs), _CELLS_AT_ONCE // values.shape[1] + 1)
+        return Tested.join([self._test(values, pairs[part]) for part in parts])
+
+    def _test(self, factors: Floats, shapes: Integers) -> Tested:
         loadings = np.zeros((len(shapes), self.bundles), np.float32)
         sums = np.empty((3, len(shapes)), np.float32)
-        values = np.require(shapes, np.float32, ["C", "W"])
-        sum_contributions(values, self._null, self._scratch, loadings, sums)
+        sum_contributions(factors, shapes, self._null, self._scratch, loadings, sums)
         variance, se, length = np.abs(sums[0]), np.sqrt(sums[1:].max(axis=0)), _length(loadings)
         usable = (variance > 1e-9) & (se > 0) & (length > 0)
         se, length, variance = np.where(usable, [se, length, variance], np.inf)
         spread = self._scale * np.where(usable, se, 0) / (self._precision * np.sqrt(variance))
         return Tested(loadings.sum(axis=1, dtype=float) / se, loadings / length[:, None], spread)
 
-    def test_products(self, factors: Floats | Flags, first: Integers, second: Integers) -> Tested:
-        """Of each `first` row of factors (factors, patients) with its `second`."""
-        parts = blocks(len(first), factors.shape[1])
-        return Tested.join([self.test(factors[first[at]] * factors[second[at]]) for at in parts])
-
     def signs(self, draws: int, random: np.random.Generator) -> Floats:
         return 1 - 2 * random.integers(2, size=(self.bundles, draws), dtype=np.int8).astype(
             np.float32
         )
+
+
+def _as_factors(values: Floats | Flags) -> Floats:
+    return np.require(values, np.float32, ["C", "W"])
 
 
 def _length(rows: Floats) -> Floats:

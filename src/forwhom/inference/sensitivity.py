@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
+import scipy
 from scipy.special import expit, logit
 
 from forwhom.arrays import Flags, Floats
@@ -103,7 +103,9 @@ def hidden_confounding(
         return float(size - odds * bias.value.item() - reach * se)
 
     erasing = size / bias.value.item()
-    limit = brentq(nearer_limit, 0, erasing, xtol=1e-12) if nearer_limit(0) > 0 else 0.0
+    limit = (
+        scipy.optimize.brentq(nearer_limit, 0, erasing, xtol=1e-12) if nearer_limit(0) > 0 else 0.0
+    )
     ratio, approximate = _risk_ratio(whole, level)
     nearest = np.clip(1, ratio.lower, ratio.upper)
     return HiddenConfounding(

@@ -8,7 +8,8 @@ class Settings:
     # For Monte Carlo error: the global test's p-value varies under twofold between seeds.
     test_flips: int = 1000
     tail_flips: int = 30  # past the last of these, the p-value follows the statistic's known tail
-    # A simulated trial gets the rest only if these put its p-value within this factor of the level.
+    # A simulated trial gets the whole test only if a rough one, with these flips, puts its p-value
+    # within this factor of the level.
     first_flips: int = 128
     doubt: float = 3.0
     importance_flips: int = 3999

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
+import scipy
 
 from forwhom.errors import ForwhomError
 from forwhom.figures import arms as figures
@@ -81,7 +81,7 @@ def tipping_point(
         return shifted(shift).interval(level).p_value - alpha_of(level)
 
     undoing = -effect.value.item() / share.value.item()
-    shift = brentq(beyond, 0, undoing, rtol=1e-10) if beyond(0) < 0 else 0.0
+    shift = scipy.optimize.brentq(beyond, 0, undoing, rtol=1e-10) if beyond(0) < 0 else 0.0
     sd = float(np.nanstd(trial.y[modelled_rows(trial)]))
     grid = _round_steps(max(1.25 * abs(shift), sd)) * (np.sign(undoing) or 1) + 0.0
     table = pd.concat([shifted(each).to_frame(level) for each in grid])

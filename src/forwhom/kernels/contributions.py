@@ -20,6 +20,7 @@ class Null(NamedTuple):
 
 
 class Scratch(NamedTuple):
+    product: Floats  # (patients)
     centered: Floats  # (patients)
     by_unit: Floats  # (units)
     by_study: Floats  # (studies)
@@ -27,18 +28,29 @@ class Scratch(NamedTuple):
 
 @kernel
 def sum_contributions(
-    shapes: Floats, null: Null, scratch: Scratch, bundled: Floats, sums: Floats
+    factors: Floats, shapes: Integers, null: Null, scratch: Scratch, bundled: Floats, sums: Floats
 ) -> None:
-    """Center each of shapes (shapes, patients), and add its contributions to (shapes, bundles).
+    """Center each shape, and add its contributions to (shapes, bundles).
 
-    Sums (3, shapes) get its variance, its units' squared contributions and the floor under those.
+    A row of `shapes` lists the factors (factors, patients) that it is the product of. Sums
+    (3, shapes) get its variance, its units' squared contributions and the floor under those.
     """
     for shape in range(len(shapes)):
-        _center(shapes[shape], null, scratch)
+        values = factors[shapes[shape, 0]]
+        for factor in shapes[shape, 1:]:
+            _multiply(values, factors[factor], scratch.product)
+            values = scratch.product
+        _center(values, null, scratch)
         _contribute(null, scratch, bundled[shape])
         sums[0, shape] = _weighted_squares(scratch.centered, null.shares)
         sums[1, shape] = _dot(scratch.by_unit, scratch.by_unit)
         sums[2, shape] = _weighted_squares(scratch.centered, null.least)
+
+
+@routine
+def _multiply(first: Floats, second: Floats, product: Floats) -> None:
+    for row in range(len(product)):
+        product[row] = first[row] * second[row]
 
 
 @routine

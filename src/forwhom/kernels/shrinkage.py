@@ -66,9 +66,10 @@ def _shrinkage(chi_square: float, mixture: Floats, posterior: Floats, counts: Fl
         likelihood = _OCCAM[ratio] * np.exp(chi_square / 2 * (_KEPT[ratio] - _KEPT[-1]))
         posterior[ratio] = mixture[ratio] * likelihood
         total += posterior[ratio]
+    inverse = 1 / total
     for ratio in range(len(RATIOS)):
-        counts[ratio] += posterior[ratio] / total
-        kept += posterior[ratio] / total * _KEPT[ratio]
+        counts[ratio] += posterior[ratio] * inverse
+        kept += posterior[ratio] * inverse * _KEPT[ratio]
     return kept
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import digamma
 
 from forwhom.arrays import Floats, Integers
@@ -81,4 +81,4 @@ def _dispersion(count: Floats, mean: Floats, weights: Floats) -> float:
     least, most = np.log(_DISPERSIONS)
     if slope(least) <= 0 or slope(most) >= 0:
         return _DISPERSIONS[slope(least) > 0]
-    return float(np.exp(brentq(slope, least, most, xtol=1e-10)))
+    return float(np.exp(scipy.optimize.brentq(slope, least, most, xtol=1e-10)))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from forwhom.arrays import Floats
 from forwhom.outcomes.outcome import Scale
@@ -62,7 +62,11 @@ class Proportions:
             _, lower, upper = self._difference(z)
             return max(lower, -upper)
 
-        z = _FURTHEST if margin(_FURTHEST) > 0 else brentq(margin, 0, _FURTHEST, xtol=1e-6)
+        z = (
+            _FURTHEST
+            if margin(_FURTHEST) > 0
+            else scipy.optimize.brentq(margin, 0, _FURTHEST, xtol=1e-6)
+        )
         return float(2 * upper_tail(z, self.freedom))
 
 

@@ -21,8 +21,6 @@ from forwhom.simulation.designs import Design, Replicate
 from forwhom.simulation.methods import Method, chosen_settings
 from forwhom.simulation.tally import COMPARED, Tally
 
-_COLUMNS = list(EFFECT_COLUMNS)
-
 
 @dataclass(frozen=True, eq=False)
 class Block:
@@ -85,9 +83,8 @@ def _native_pools() -> ThreadpoolController:
 def _as_array(table: Any, rows: int) -> Floats:
     """(4, patients). A method without intervals may leave out all but `estimate`."""
     frame = table if isinstance(table, pd.DataFrame) else as_frame(table)
-    if list(frame.columns) != _COLUMNS:
-        frame = frame.reindex(columns=_COLUMNS)
-    effects = frame.to_numpy(float).T
+    absent = np.full(len(frame), np.nan)
+    effects = np.array([frame.get(name, absent) for name in EFFECT_COLUMNS], float)
     if effects.shape != (4, rows) or not np.isfinite(effects[0]).all():
         raise ValueError(f"effects must give a finite `estimate` for each of the {rows} patients")
     return effects

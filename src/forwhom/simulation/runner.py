@@ -102,7 +102,8 @@ class Runner:
                 tally = result
             else:
                 tally.absorb(result)
-            self._store.save(position, tally)
+            if self._store.lasting or span.stop == ends[position]:
+                self._store.save(position, tally)
             self._done[position] = span.stop
             done += len(span) * self._cost[position]
             if count % workers.at_once == 0:  # blocks end in waves, and part of one gives no pace

@@ -23,7 +23,7 @@ _SETTINGS = "settings.json"
 class Store:
     def __init__(self, out: Path | None) -> None:
         """Without a folder, progress lasts as long as this object."""
-        self._write = _write_durably if out else Path.write_bytes
+        self.lasting = out is not None
         if out is None:
             self._temporary = tempfile.TemporaryDirectory(prefix="forwhom-")
             out = Path(self._temporary.name)
@@ -58,7 +58,8 @@ class Store:
     def save(self, position: int, tally: Tally) -> None:
         content: Any = tally.arrays() | {"replicates": tally.replicates, "messages": tally.messages}
         np.savez(packed := io.BytesIO(), **content)
-        self._write(self._tally_path(position), packed.getvalue())
+        write = _write_durably if self.lasting else Path.write_bytes
+        write(self._tally_path(position), packed.getvalue())
 
     def _tally_path(self, position: int) -> Path:
         return self.folder / f"design-{position + 1:04d}.npz"

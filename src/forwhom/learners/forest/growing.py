@@ -16,7 +16,7 @@ from forwhom.learners.forest.buffers import filled, join, lane_table, room_for, 
 from forwhom.learners.forest.settings import Settings
 from forwhom.learners.forest.training import Training
 
-_ROWS_PER_TASK = 250_000  # sampled rows, over a task's trees: a few hundredths of a second
+_ROWS_PER_TASK = 50_000  # over a task's trees: few enough that the next task reuses its memory
 
 
 def grow(
