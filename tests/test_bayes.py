@@ -163,18 +163,18 @@ def test_a_gap_in_a_modifier_widens_the_interval(model):
     assert known < 0.3
 
 
-@pytest.mark.parametrize(("r_hat", "sweeps"), [(1.05, 200), (1.15, 800), (1.5, 3200)])
+@pytest.mark.parametrize(("r_hat", "sweeps"), [(1.05, 150), (1.15, 750), (1.5, 3150)])
 def test_chains_that_disagree_run_longer_and_only_then_warn(monkeypatch, r_hat, sweeps):
     monkeypatch.setattr(diagnostics, "r_hat", lambda draws: np.array([r_hat]))
     trial = make_trial(make_patients(60, 0), covariates=["marker"])
-    warning = pytest.warns(fw.ForwhomWarning, match="R-hat 1.50 after 3200 sweeps")
+    warning = pytest.warns(fw.ForwhomWarning, match="R-hat 1.50 after 3150 sweeps")
     with warning if r_hat > 1.2 else nullcontext():
         assert fit(trial).convergence_.sweeps == sweeps
 
 
 def test_longer_chains_are_worth_more_draws_and_agree(model, trial):
-    longer = fit(trial, sweeps=900)
-    assert (model.convergence_.sweeps, longer.convergence_.sweeps) == (200, 1000)
+    longer = fit(trial, sweeps=800)
+    assert (model.convergence_.sweeps, longer.convergence_.sweeps) == (150, 900)
     assert longer.convergence_.ess > model.convergence_.ess > 40
     assert rmse(longer.predict(), model.predict()) < 0.3 * model.effects()["se"].mean()
 

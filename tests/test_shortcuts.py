@@ -165,7 +165,7 @@ def test_a_very_large_trial_is_modelled_and_validated_on_stated_samples(monkeypa
 def test_a_large_trials_chains_double_less(trial, monkeypatch):
     monkeypatch.setattr(diagnostics, "r_hat", lambda draws: np.array([2.0]))
     monkeypatch.setattr(sampling, "SAMPLING", SamplingSettings(doubled_rows=1000))
-    with pytest.warns(fw.ForwhomWarning, match="after 400 sweeps"):
+    with pytest.warns(fw.ForwhomWarning, match="after 350 sweeps"):
         fw.BayesianEffects().fit(trial)
 
 

@@ -32,7 +32,7 @@ def stored[Class: type](name: str, fields: str, /, **renamed: str) -> Callable[[
 
 def require(*conditions: Any) -> None:
     """Each is a truth, or an array of them."""
-    if not all(np.all(condition) for condition in conditions):
+    if not all(each is True or np.all(each) for each in conditions):
         raise ValueError("The parts of the model do not fit together.")
 
 
@@ -40,7 +40,7 @@ def require_array(array: Any, dtype: Any, *shape: int | None) -> None:
     """Just as a kernel was compiled for it. None is any length."""
     require(isinstance(array, np.ndarray))
     require(array.dtype == dtype, array.flags.c_contiguous)
-    require([wanted in (None, found) for wanted, found in zip(shape, array.shape, strict=True)])
+    require(all(wanted in (None, found) for wanted, found in zip(shape, array.shape, strict=True)))
 
 
 def encode(value: Any, arrays: list[np.ndarray]) -> Any:

@@ -48,7 +48,7 @@ class Chain:
         terms = draws.terms[: draws.sizes.sum()].copy()
         factors = draws.factors[: terms["order"].sum()].copy()
         if adapting:
-            more = PROPOSALS.jumps_per_factor * len(factors) // count
+            more = int(PROPOSALS.jumps_per_factor * len(factors) / count)
             self._jumps = min(PROPOSALS.jumps + more, PROPOSALS.most_jumps)
         return draws._replace(terms=terms, factors=factors)
 
@@ -140,7 +140,7 @@ def _first_noise(observed: Observed) -> Noise:
     return Noise(
         target=aligned(target),
         precision=aligned(observed.weights),
-        fitted=np.zeros(rows),
+        fitted=aligned_zeros((rows,), np.float32),
         levels=np.ones(2),
         splits=splits,
         squares=np.empty(rows),

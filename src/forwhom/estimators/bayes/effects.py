@@ -48,8 +48,8 @@ class BayesianEffects(Estimator):
     the chains ran, how well they agree and how many independent draws they are worth.
 
     Args:
-        sweeps: Each chain's least length, rounded up to a multiple of 200. Chains that disagree
-            run up to 16 times as long; above 5,000 patients, less.
+        sweeps: Each chain's least length, rounded up to a multiple of 150. Chains that disagree
+            run up to 21 times as long; above 5,000 patients, less.
         prior_scale: Multiplies the prior SD of the effect's terms. Try 0.5 and 2 to see how much
             rests on the prior; coverage is measured at 1.
         max_rows: Learn from a random sample of so many patients, for speed. The intervals are
@@ -237,7 +237,8 @@ class BayesianEffects(Estimator):
             return None
         seed = seeds.derive(self.random_state, "propensity")
         assigned = replace(rows, y=rows.arm.astype(float), arm=0 * rows.arm)
-        return Regression.fit(assigned, seen.columns, Run(seed, rough=True))
+        how = Run(seed, chains=2, doublings=0)  # enough for a mean
+        return Regression.fit(assigned, seen.columns, how)
 
     def _own_propensity(self, sample: Sample) -> Floats:
         if sample.propensity is not None:

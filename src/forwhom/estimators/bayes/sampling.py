@@ -15,7 +15,8 @@ from forwhom.estimators.bayes.settings import SAMPLING
 from forwhom.kernels.bayes.layout import Columns, Draws, Observed
 from forwhom.schema import stored
 
-_MOST_SWEEPS_AT_ONCE, _ROWS_AT_ONCE = 25, 400_000  # between chances to interrupt
+_ROWS_AT_ONCE = 400_000  # over the sweeps between chances to interrupt
+_SWEEPS_AT_ONCE, _SWEEPS_TO_ADAPT = 25, 10
 
 
 @stored("convergence", "chains sweeps r_hat ess")
@@ -23,7 +24,7 @@ _MOST_SWEEPS_AT_ONCE, _ROWS_AT_ONCE = 25, 400_000  # between chances to interrup
 class Convergence:
     """Rank-normalized split R-hat and bulk effective sample size, averaged over patients' effects.
 
-    `sweeps` is each chain's length, of which the first half is warm-up.
+    `sweeps` is each chain's length, with its warm-up.
     """
 
     chains: int
@@ -38,33 +39,31 @@ class Convergence:
 
 @dataclass(frozen=True)
 class Run:
-    """How to sample. A `rough` run, of two chains never extended, is enough for a mean."""
+    """How to sample."""
 
     seed: int
     sweeps: int = SAMPLING.sweeps
     prior_scale: float = 1.0
     chains: int = SAMPLING.chains
-    rough: bool = False
+    doublings: int = SAMPLING.most_doublings
 
 
 def sample(columns: Columns, observed: Observed, how: Run) -> tuple[Draws, Convergence]:
     """Each doubling discards all that came before it as warm-up."""
     rows = len(observed.outcome)
-    affordable = int(np.clip(np.log2(SAMPLING.doubled_rows / rows), 0, SAMPLING.most_doublings))
-    chains, doublings = (2, 0) if how.rough else (how.chains, affordable)
+    doublings = int(np.clip(np.log2(SAMPLING.doubled_rows / rows), 0, how.doublings))
     running = [
         Chain(columns, observed, seeds.derive(how.seed, number), how.prior_scale)
-        for number in range(chains)
+        for number in range(how.chains)
     ]
     probes = columns._replace(values=columns.values[:, :: -(-rows // SAMPLING.probes)].copy())
-    sweeps_at_once = int(np.clip(_ROWS_AT_ONCE // rows, 1, _MOST_SWEEPS_AT_ONCE))
 
-    def run(sweeps: int, *, adapting: bool) -> list[Draws]:
-        thinning = sweeps // SAMPLING.draws
-        at_once = max(sweeps_at_once // thinning, 1)
+    def run(draws: int, thinning: int, *, adapting: bool) -> list[Draws]:
+        sweeps = min(_SWEEPS_TO_ADAPT if adapting else _SWEEPS_AT_ONCE, _ROWS_AT_ONCE // rows)
+        at_once = max(sweeps // thinning, 1)
         steps = [
             partial(Chain.advance, count=min(at_once, left), thinning=thinning, adapting=adapting)
-            for left in range(SAMPLING.draws, 0, -at_once)
+            for left in range(draws, 0, -at_once)
         ]
         parts = []
         for step in steps:
@@ -73,20 +72,21 @@ def sample(columns: Columns, observed: Observed, how: Run) -> tuple[Draws, Conve
             threads.advance(len(parts), len(steps))
         return [drawn.joined(of_chain) for of_chain in zip(*parts, strict=True)]
 
-    done = SAMPLING.draws * math.ceil(how.sweeps / 2 / SAMPLING.draws)
-    run(done, adapting=True)
+    thinning = math.ceil(how.sweeps / SAMPLING.sweeps)
+    run(SAMPLING.warm_up, thinning, adapting=True)
+    done = SAMPLING.warm_up * thinning
     for doubled in range(doublings + 1):
         if doubled:
             threads.run_each(partial(Chain.advance, count=4, thinning=1, adapting=True), running)
-        draws = drawn.joined(run(done, adapting=False))
-        done *= 2
+        draws = drawn.joined(run(SAMPLING.draws, thinning << doubled, adapting=False))
+        done += SAMPLING.draws * thinning << doubled
         effects = drawn.evaluate(draws, probes, drawn.DIFFERENCE)[0]
         if not np.isfinite(effects).all():
             raise ForwhomError("The Bayesian model's sampler broke down. Use CausalForest.")
-        effects = effects.reshape(chains, SAMPLING.draws, -1)
+        effects = effects.reshape(how.chains, SAMPLING.draws, -1)
         r_hat = float(diagnostics.r_hat(effects).mean())
         early = doubled < SAMPLING.doublings_to_settle
         if r_hat <= (SAMPLING.settled if early else SAMPLING.acceptable):
             break
     ess = float(diagnostics.effective_size(effects).mean())
-    return draws, Convergence(chains, done, r_hat, ess)
+    return draws, Convergence(how.chains, done, r_hat, ess)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class SamplingSettings:
     chains: int = 4  # as Vehtari et al. (2021) advise
-    sweeps: int = 200  # of each chain, half of them warm-up: enough for most trials to settle
+    warm_up: int = 50  # sweeps, in which most trials settle; those that do not run on
     draws: int = 100  # kept of each chain: ten lie beyond each end of a 95% interval
     probes: int = 50  # patients whose effects the diagnostics follow
     # Chains double while R-hat exceeds `settled`, and then on while it exceeds `acceptable`. At
@@ -18,6 +18,10 @@ class SamplingSettings:
     doubled_rows: int = 80_000  # each doubling counts the rows twice, up to this, to bound the time
     indices: int = 2  # one starts in the baseline, and one in the effect
     fewest_for_an_index: int = 3  # covariates; products of factors serve for fewer
+
+    @property
+    def sweeps(self) -> int:
+        return self.warm_up + self.draws
 
 
 @dataclass(frozen=True)

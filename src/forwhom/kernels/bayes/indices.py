@@ -18,6 +18,7 @@ from forwhom.kernels.bayes.layout import (
     Observed,
     Posterior,
 )
+from forwhom.kernels.bayes.prior import role_of
 from forwhom.kernels.bayes.proposals import copy_term
 from forwhom.kernels.bayes.settings import PRIOR, PROPOSALS
 from forwhom.kernels.bayes.shapes import combine, first_index, multiply_out
@@ -25,6 +26,7 @@ from forwhom.kernels.bayes.variates import accepts, gamma, normal
 from forwhom.kernels.compiling import inline_routine, routine
 from forwhom.kernels.random import draw_uniform
 
+UNUSED = -1
 _STEP = np.float32(0.02)  # of the index, for a derivative
 
 
@@ -40,11 +42,12 @@ def move_indices(
 ) -> None:
     for number in range(len(indices.loadings)):
         loadings, column = indices.loadings[number], first_index(columns) + number
-        if not in_use(model, column):
+        role = role_using(model, column)
+        if role == UNUSED:
             _draw_from_prior(random, loadings)
-            combine(columns.values, loadings, column)
+            combine(columns.values, loadings, columns.values[column])
             continue
-        for _ in range(PROPOSALS.index_moves):
+        for _ in range(PROPOSALS.index_moves[role]):
             odds = _draw_log_odds(random, loadings)
             share, descending = 0.1 ** draw_uniform(random), draw_uniform(random) < 0.5
             for source in range(len(loadings)):
@@ -63,11 +66,13 @@ def move_indices(
 
 
 @routine
-def in_use(model: Model, column: int) -> bool:
-    count = 0
+def role_using(model: Model, column: int) -> int:
+    """The effect if any of its terms holds the column, else the baseline or UNUSED."""
+    role = UNUSED
     for slot in range(model.fixed, model.size[0]):
-        count += _holds(model, slot, column)
-    return count > 0
+        if _holds(model, slot, column):
+            role = max(role, role_of(model.terms[slot]))
+    return role
 
 
 @inline_routine
@@ -127,12 +132,9 @@ def _linearize(
                 derivative[row] += weight * (
                     (spare[row] - center) * gain * coded[row] - values[row]
                 )
+    combine(posterior.design, posterior.mean[: model.size[0]], spare)
     for row in range(len(index)):
-        index[row], spare[row] = kept[row], noise.target[row]
-    for slot in range(model.size[0]):
-        weight, values = np.float32(posterior.mean[slot]), posterior.design[slot]
-        for row in range(len(index)):
-            spare[row] -= weight * values[row]
+        index[row], spare[row] = kept[row], noise.target[row] - spare[row]
     apply_precision(noise, observed.cells, spare, indices.scores)
 
 
@@ -191,7 +193,7 @@ def _refit(
     column: int,
 ) -> float:
     """Bring the index and its terms up to the loadings. Returns the change in log evidence."""
-    combine(columns.values, loadings, column)
+    combine(columns.values, loadings, columns.values[column])
     total = 0.0
     for slot in range(model.fixed, model.size[0]):
         if _holds(model, slot, column):

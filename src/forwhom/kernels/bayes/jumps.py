@@ -18,14 +18,14 @@ from forwhom.kernels.bayes.layout import (
 from forwhom.kernels.bayes.prior import role_of
 from forwhom.kernels.bayes.proposals import copy_term, count_terms, log_birth
 from forwhom.kernels.bayes.regression import Entrant, admit, condition, examine, log_evidence
-from forwhom.kernels.bayes.shapes import first_index, multiply_out, standardize
+from forwhom.kernels.bayes.shapes import are_alike, first_index, multiply_out, standardize
 from forwhom.kernels.bayes.variates import accepts, choose
 from forwhom.kernels.compiling import inline_routine, routine, signed
 from forwhom.kernels.random import draw_below
 
 # A move and its reverse have the same share.
 _BIRTH, _DEATH, _ADD, _DROP, _RECODE, _NUDGE, _RESHAPE, _SWAP = range(8)
-_SHARES = np.array([0.2, 0.2, 0.1, 0.1, 0.06, 0.2, 0.08, 0.06])
+_SHARES = np.array([0.23, 0.23, 0.115, 0.115, 0.05, 0.12, 0.07, 0.07])
 
 
 @routine
@@ -45,10 +45,12 @@ def jump(
     if move == _BIRTH and size < MOST_TERMS:
         role = signed(draw_below(random, 2))
         slot, ratio = size, proposals.new_term(random, model, prior, columns, role)
-    elif move != _BIRTH and size > model.fixed:
-        slot, ratio = _propose_change(random, model, prior, columns, move)
-    else:
+    elif move == _BIRTH or size == model.fixed:
         return
+    elif move < _NUDGE:
+        slot, ratio = _change_term(random, model, prior, columns, move)
+    else:
+        slot, ratio = _change_factor(random, model, prior, noise, columns, move)
     if ratio == -np.inf or _modifies_by_an_adjuster(model, columns):
         return
     entrant, gain = weigh(model, posterior, noise, columns, observed, slot)
@@ -96,26 +98,34 @@ def _modifies_by_an_adjuster(model: Model, columns: Columns) -> bool:
 
 
 @inline_routine
-def _propose_change(
+def _change_term(
     random: Integers, model: Model, prior: Prior, columns: Columns, move: int
 ) -> tuple[int, float]:
-    if move >= _NUDGE:
-        slot, position = _pick_factor(random, model)
-    else:
-        slot = model.fixed + signed(draw_below(random, model.size[0] - model.fixed))
-        position = 0
+    slot = model.fixed + signed(draw_below(random, model.size[0] - model.fixed))
     copy_term(model, slot, SPARE)
     if move == _ADD:
         return slot, proposals.add_factor(random, model, prior, columns)
     if move == _DROP:
         return slot, proposals.drop_factor(random, model, prior, columns)
-    if move == _RECODE:
-        return slot, proposals.recode(random, model, prior, columns)
+    return slot, proposals.recode(random, model, prior, columns)
+
+
+@inline_routine
+def _change_factor(
+    random: Integers, model: Model, prior: Prior, noise: Noise, columns: Columns, move: int
+) -> tuple[int, float]:
+    """A change that no patient would notice is dropped, as its reverse is, before it costs time."""
+    slot, position = _pick_factor(random, model)
+    copy_term(model, slot, SPARE)
     if move == _NUDGE:
-        return slot, proposals.nudge(random, model, columns, position)
-    if move == _RESHAPE:
-        return slot, proposals.reshape(random, model, prior, columns, position)
-    return slot, proposals.swap_factor(random, model, prior, columns, position)
+        information = len(noise.target) * max(noise.levels[0], noise.levels[1])
+        ratio = proposals.nudge(random, model, columns, position, information)
+    elif move == _RESHAPE:
+        ratio = proposals.reshape(random, model, prior, columns, position)
+    else:
+        ratio = proposals.swap_factor(random, model, prior, columns, position)
+    old, new = model.factors[slot, position], model.factors[SPARE, position]
+    return slot, -np.inf if are_alike(columns, old, new, model.terms[slot].order) else ratio
 
 
 @inline_routine

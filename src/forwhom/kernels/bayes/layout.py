@@ -130,7 +130,7 @@ class Posterior(NamedTuple):
 class Noise(NamedTuple):
     target: Floats  # (rows) float32: what the terms are fitted to
     precision: Floats  # (rows) float32
-    fitted: Floats  # (rows)
+    fitted: Floats  # (rows) float32
     levels: Floats  # (2) each arm's precision
     splits: Records  # (NOISE_SPLITS)
     squares: Floats  # (rows) scratch: standardized residuals, squared

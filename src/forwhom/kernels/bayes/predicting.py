@@ -31,7 +31,8 @@ def add_terms(
                 columns.quantiles[column], fillings[draw, column]
             )
         for number in range(columns.indices):
-            combine(columns.values, draws.loadings[draw, number], first_index(columns) + number)
+            index = columns.values[first_index(columns) + number]
+            combine(columns.values, draws.loadings[draw, number], index)
         for slot in range(first_term, first_term + draws.sizes[draw]):
             term, multiplied = draws.terms[slot], False
             low, high, center = term.low, term.high, term.center

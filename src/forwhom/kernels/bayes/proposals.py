@@ -15,7 +15,6 @@ from forwhom.kernels.bayes.layout import (
     BUMP,
     CODINGS,
     EFFECT,
-    LINE,
     MOST_FACTORS,
     SPARE,
     STEP,
@@ -24,6 +23,7 @@ from forwhom.kernels.bayes.layout import (
     Prior,
 )
 from forwhom.kernels.bayes.prior import log_bias, log_one_more, log_order, role_of
+from forwhom.kernels.bayes.shapes import is_straight
 from forwhom.kernels.bayes.variates import choose, normal
 from forwhom.kernels.compiling import inline_routine, routine, signed
 from forwhom.kernels.random import draw_below, draw_uniform
@@ -67,14 +67,20 @@ def new_term(random: Integers, model: Model, prior: Prior, columns: Columns, rol
 
 
 @inline_routine
-def nudge(random: Integers, model: Model, columns: Columns, position: int) -> float:
-    """A step of any length, short or long, in one of a factor's numbers that matter."""
+def nudge(
+    random: Integers, model: Model, columns: Columns, position: int, information: float
+) -> float:
+    """A step in one of a factor's numbers that matter. Only a strong term gets short ones too.
+
+    `information` is about the precision of a coefficient's estimate.
+    """
     factor, lifted = model.factors[SPARE, position], model.terms[SPARE].order > 1
-    straight = columns.two_valued[factor.column] or factor.kind == LINE
+    straight = is_straight(columns, factor)
     shaping = 0 if straight else 2 if factor.kind == STEP or factor.kind == BUMP else 1
     if not shaping + lifted:
         return -np.inf
-    step = 0.4 * 0.005 ** draw_uniform(random) * normal(random)
+    strength = 1 + model.terms[SPARE].variance * information
+    step = 0.4 * strength ** (-0.7 * draw_uniform(random)) * normal(random)
     number = signed(draw_below(random, shaping + lifted))
     if number == shaping:
         factor.lift = (factor.lift + step) % 1  # large lifts of either sign are nearly alike
@@ -91,8 +97,6 @@ def reshape(random: Integers, model: Model, prior: Prior, columns: Columns, posi
     factor, starts = model.factors[SPARE, position], columns.starts
     covariate = columns.owner[factor.column]
     width = starts[covariate + 1] - starts[covariate]
-    if width == 1 and columns.two_valued[factor.column] and model.terms[SPARE].order == 1:
-        return -np.inf
     factor.column = starts[covariate] + signed(draw_below(random, width))
     priors.draw_shape(random, prior.kinds[role_of(model.terms[SPARE])], factor)
     return 0.0

@@ -10,6 +10,7 @@ import numpy as np
 from forwhom.arrays import Floats, Integers
 from forwhom.kernels.bayes.clusters import apply_precision
 from forwhom.kernels.bayes.layout import Model, Noise, Posterior
+from forwhom.kernels.bayes.shapes import combine
 from forwhom.kernels.bayes.variates import normal
 from forwhom.kernels.compiling import inline_routine, routine
 
@@ -45,12 +46,12 @@ def examine(
     """Weigh `values` as the term of `slot`, among `size` terms. Slot `size` is a new one."""
     weighted, products, slopes = posterior.weighted, posterior.products, posterior.slopes
     apply_precision(noise, cells, values, weighted)
+    score, own = _against(noise.target, values, weighted)  # while they are in the cache
     multiply(posterior.design, weighted, size, products)
     if slot < size:
         products[slot] = 0
     for other in range(size):
         slopes[other] = _dot(posterior.covariance[other], products, size)
-    score, own = _against(noise.target, values, weighted)
     score -= _dot(posterior.mean, products, size)
     if slot < size:
         leaving = posterior.covariance[slot]
@@ -105,16 +106,12 @@ def rebuild(posterior: Posterior, model: Model, noise: Noise, cells: Integers) -
 @routine
 def draw_coefficients(random: Integers, posterior: Posterior, model: Model, fitted: Floats) -> None:
     """One after another, which uses up the posterior."""
-    for row in range(len(fitted)):
-        fitted[row] = 0
     for slot in range(model.size[0] - 1, -1, -1):
         spread = np.sqrt(max(posterior.covariance[slot, slot], 0.0))
         coefficient = posterior.mean[slot] + spread * normal(random)
         condition(posterior, slot + 1, slot, coefficient)
-        model.terms[slot].coefficient = coefficient
-        values = posterior.design[slot]
-        for row in range(len(fitted)):
-            fitted[row] += coefficient * values[row]
+        model.terms[slot].coefficient = posterior.mean[slot] = coefficient
+    combine(posterior.design, posterior.mean[: model.size[0]], fitted)
 
 
 @routine

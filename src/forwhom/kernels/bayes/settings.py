@@ -60,10 +60,10 @@ class NoiseSettings(NamedTuple):
 class ProposalSettings(NamedTuple):
     """These set how fast the chains mix, and not what they converge to."""
 
-    jumps: int = 30  # in a sweep, plus so many for each factor in use, up to a limit
-    jumps_per_factor: int = 3
+    jumps: int = 26  # in a sweep, plus so many for each factor in use, up to a limit
+    jumps_per_factor: float = 2.6
     most_jumps: int = 400
-    index_moves: int = 3  # in a sweep, for each index in use
+    index_moves: tuple[int, ...] = (1, 3)  # in a sweep: if only the baseline uses it, or the effect
     attended: float = 0.3  # the share of proposals that follow the residuals and not the prior
     memory: float = 0.7  # of the attention, from one look at the residuals to the next
     sweeps_per_look: int = 4

@@ -37,6 +37,23 @@ def _lift(share: float) -> float:
 
 
 @inline_routine
+def is_straight(columns: Columns, factor: Any) -> bool:
+    return bool(columns.two_valued[factor.column] or factor.kind == LINE)
+
+
+@inline_routine
+def are_alike(columns: Columns, first: Any, second: Any, order: int) -> bool:
+    """Whether either factor gives a term of this order the same values, or their negatives."""
+    same_curve = (first.kind, first.place, first.width) == (second.kind, second.place, second.width)
+    straight = is_straight(columns, first) and is_straight(columns, second)
+    turned = first.direction != second.direction and not (straight and order == 1)
+    lifted = order > 1 and _lift(first.lift) != _lift(second.lift)
+    return bool(
+        first.column == second.column and (straight or same_curve) and not (turned or lifted)
+    )
+
+
+@inline_routine
 def _logistic(value: Any) -> Any:
     """Close to it, in arithmetic that vector units can do."""
     value = min(max(value * np.float32(1 / 32), -_ONE), _ONE)
@@ -62,17 +79,28 @@ def first_index(columns: Columns) -> int:
     return signed(columns.starts[-1] - columns.indices)
 
 
+@inline_routine
+def _next_row(matrix: Floats, weights: Floats, start: int) -> tuple[Floats, Any, int]:
+    """The first from `start` that has a weight, that weight, and where to go on from."""
+    for source in range(start, len(weights)):
+        if weights[source] != 0:
+            return matrix[source], np.float32(weights[source]), source + 1
+    return matrix[0], _ZERO, len(weights)
+
+
 @routine
-def combine(values: Floats, loadings: Floats, column: int) -> None:
-    """Write an index into its column."""
-    index = values[column]
-    for row in range(len(index)):
-        index[row] = 0
-    for source in range(len(loadings)):
-        loading, x = np.float32(loadings[source]), values[source]
-        if loading != 0:
-            for row in range(len(index)):
-                index[row] += loading * x[row]
+def combine(matrix: Floats, weights: Floats, total: Floats) -> None:
+    """The weighted sum of the first rows, four at a time: writing memory is what takes the time."""
+    for row in range(len(total)):
+        total[row] = 0
+    start = 0
+    while start < len(weights):
+        a, of_a, start = _next_row(matrix, weights, start)
+        b, of_b, start = _next_row(matrix, weights, start)
+        c, of_c, start = _next_row(matrix, weights, start)
+        d, of_d, start = _next_row(matrix, weights, start)
+        for row in range(len(total) if of_a else 0):
+            total[row] += of_a * a[row] + of_b * b[row] + of_c * c[row] + of_d * d[row]
 
 
 @routine

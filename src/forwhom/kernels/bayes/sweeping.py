@@ -5,7 +5,7 @@ import numpy as np
 from forwhom.arrays import Floats, Integers
 from forwhom.kernels.bayes import prior as priors
 from forwhom.kernels.bayes.clusters import draw_shifts, refresh_shifts
-from forwhom.kernels.bayes.indices import in_use, move_indices
+from forwhom.kernels.bayes.indices import UNUSED, move_indices, role_using
 from forwhom.kernels.bayes.jumps import jump
 from forwhom.kernels.bayes.layout import (
     Columns,
@@ -67,7 +67,7 @@ def sweep(
 @inline_routine
 def _record_loadings(model: Model, indices: Indices, columns: Columns, loadings: Floats) -> None:
     for number in range(columns.indices):
-        used = in_use(model, first_index(columns) + number)
+        used = role_using(model, first_index(columns) + number) != UNUSED
         for source in range(columns.modifying):
             loadings[number, source] = used * indices.loadings[number, source]
 
