@@ -1,20 +1,28 @@
 """Share work that holds the GIL with a process for each further core. The caller works too."""
 
+import gc
 import importlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 from forwhom import threads
 
 _AHEAD = 16  # items for each core, so that one slow item idles nobody
-_QUEUED = 3  # for each worker, to last while the caller is busy with an item of its own
+_QUEUED = 2  # for each worker, so that its next item is there when it ends one
 _IDLE_SECONDS = 20  # after which a worker whose run was killed ends itself
 
-_kept: ContextVar[tuple[Any, int] | None] = ContextVar("processes", default=None)
+
+class _Workers(NamedTuple):
+    pool: Any
+    size: int
+    feeders: ThreadPoolExecutor  # which send items on while the caller is busy with its own
+
+
+_kept: ContextVar[_Workers | None] = ContextVar("processes", default=None)
 
 
 @contextmanager
@@ -29,36 +37,59 @@ def kept(n_jobs: int | None, *modules: str) -> Iterator[None]:
 
     one_thread = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
     pool = ProcessPoolExecutor(count, timeout=_IDLE_SECONDS, env=one_thread)
+    feeders = ThreadPoolExecutor(_QUEUED * count, "forwhom")
     try:
         for _ in range(count):
             pool.submit(_import, modules)
-        with _kept.set((pool, count)):
+        with _kept.set(_Workers(pool, count, feeders)):
             yield
     finally:
+        feeders.shutdown(wait=False, cancel_futures=True)
         pool.shutdown(kill_workers=True)
 
 
 def _import(modules: Iterable[str]) -> None:
     for module in modules:
         importlib.import_module(module)
+    gc.freeze()  # so that no collection looks through the libraries again
 
 
 def stream[Item, Result](task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`task` of each item, in order."""
-    if (shared := _kept.get()) is None:
-        return map(task, items)
-    (pool, count), sent = shared, set[Future[Result]]()
+    workers = _kept.get()
+    return map(task, items) if workers is None else _share(task, items, workers)
+
+
+def _share[Item, Result](
+    task: Callable[[Item], Result], items: Iterable[Item], workers: _Workers
+) -> Iterator[Result]:
+    backlog: deque[tuple[Item, Future[Result]]] = deque()
+
+    def take_next(run: Callable[[Item], Result]) -> bool:
+        try:
+            item, future = backlog.popleft()
+        except IndexError:
+            return False
+        try:
+            future.set_result(run(item))
+        except Exception as error:
+            future.set_exception(error)
+        return True
 
     def submit(item: Item) -> Future[Result]:
-        sent.difference_update([future for future in sent if future.done()])
-        future = Future[Result]()
-        if len(sent) < _QUEUED * count:
-            sent.add(future := pool.submit(task, item))
-        else:
-            future.set_result(task(item))
+        backlog.append((item, future := Future[Result]()))
+        workers.feeders.submit(take_next, lambda item: workers.pool.submit(task, item).result())
         return future
 
-    return in_order(submit, lambda: count + 1, Future.result, items)
+    def result(future: Future[Result]) -> Result:
+        while not future.done() and take_next(task):
+            pass
+        return future.result()
+
+    try:
+        yield from in_order(submit, lambda: workers.size + 1, result, items)
+    finally:
+        backlog.clear()
 
 
 def in_order[Item, Result](

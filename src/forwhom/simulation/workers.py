@@ -32,8 +32,6 @@ def workers(n_jobs: int | None, scheduler: str | None) -> Iterator[Workers]:
     if scheduler is not None:
         with _dask(scheduler) as client:
             yield Workers(partial(_on_cluster, client), _threads_of(client))
-    elif cores == 1:
-        yield Workers(partial(map, Block.run), 1)
     else:
         try:
             with processes.kept(cores):
