@@ -61,7 +61,7 @@ def _fill_one(rows: Integers, column: int, scratch: Scratch) -> None:
 
 
 @helper
-def _fill_binary(rows: Integers, columns: Integers, scratch: Scratch) -> None:
+def _fill_binary(rows: Integers, columns: Integers, width: int, scratch: Scratch) -> None:
     """A binary column has one cut, so its left side's sum can stay in a register."""
     c = columns
     batch = (c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7])
@@ -69,11 +69,19 @@ def _fill_binary(rows: Integers, columns: Integers, scratch: Scratch) -> None:
     sums = (zero, zero, zero, zero, zero, zero, zero, zero)
     for position in range(len(rows)):
         slots, label = scratch.slots[rows[position]], lanes.load(scratch.labels, position)
-        for member in range(WIDTH):
+        for member in range(width):
             is_left = splat(_IS_LEFT[slots[batch[member]]])
             sums = tuple_setitem(sums, member, lanes.multiply_add(is_left, label, sums[member]))
     for member in range(WIDTH):
         lanes.store(scratch.histograms, member, sums[member])
+
+
+@helper
+def _fill_batch(rows: Integers, columns: Integers, kind: int, width: int, scratch: Scratch) -> None:
+    if kind == BINARY:
+        _fill_binary(rows, columns, width, scratch)
+    else:
+        _fill(rows, columns, width, scratch)
 
 
 @helper
@@ -136,16 +144,16 @@ def best_cut(
         for spare in range(WIDTH if count else 0):
             columns[count + spare] = columns[count - 1]
         for first in range(0, count, WIDTH):
-            batch = columns[first:]
+            batch, left = columns[first:], count - first
             # Constant widths let the compiler unroll.
-            if kind == BINARY:
-                _fill_binary(rows, batch, scratch)
-            elif count - first > 4:
-                _fill(rows, batch, 8, scratch)
-            elif count - first > 2:
-                _fill(rows, batch, 4, scratch)
-            elif count - first > 1:
-                _fill(rows, batch, 2, scratch)
+            if left > 6:
+                _fill_batch(rows, batch, kind, 8, scratch)
+            elif left > 4:
+                _fill_batch(rows, batch, kind, 6, scratch)
+            elif left > 2:
+                _fill_batch(rows, batch, kind, 4, scratch)
+            elif left > 1 or kind == BINARY:
+                _fill_batch(rows, batch, kind, 2, scratch)
             else:
                 _fill_one(rows, batch[0], scratch)
             slots, position = Range(0, 0) if kind == BINARY else used, kind * len(columns) + first
