@@ -1,6 +1,5 @@
 """The commands that analyze a trial."""
 
-import gc
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -14,7 +13,10 @@ from forwhom.cli.saving import keep, prepare
 from forwhom.errors import ForwhomError
 from forwhom.options import FLAGS, Mark, Target
 
-_FOR_WORKERS = ("forwhom.analysis.job", "matplotlib.backends.backend_pdf")
+_FOR_WORKERS = (
+    *("forwhom.analysis.job", "fontTools.subset", "PIL.PngImagePlugin"),
+    *(f"matplotlib.backends.backend_{kind}" for kind in ("pdf", "svg", "agg")),
+)
 
 Trust = Annotated[
     int | None, option("R", "The trust check's effort, by default up to 200; 0 skips it.")
@@ -113,7 +115,6 @@ def _run(
         from forwhom.analysis.job import MAIN_FILES
         from forwhom.cli.display import print_paragraphs, showing_progress
 
-        gc.freeze()  # so that no collection looks through the libraries again
         prepare(out, MAIN_FILES)
         trial, options = read()
         print(trial, end="\n\n", file=sys.stderr)

@@ -1,5 +1,7 @@
 """The `forwhom` command. It imports the numerical libraries only once a command runs."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -12,6 +14,8 @@ import forwhom
 from forwhom.cli import analyzing, simulating, validating
 from forwhom.cli.streams import unfailing_output
 from forwhom.errors import ForwhomError
+
+_OBJECTS_PER_COLLECTION = 100_000  # importing the libraries makes half a million, and no garbage
 
 
 class _Commands(TyperGroup):
@@ -66,6 +70,8 @@ def _common(
 def main() -> None:
     os.environ.pop("MPLBACKEND", None)  # we open no window, and a notebook's may not be installed
     warnings.formatwarning = lambda message, *_, **__: f"Take care: {message}\n"
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # so that the last collection does not look through the libraries
     with unfailing_output():
         try:
             app(windows_expand_args=False)  # lab_* names columns, not files
