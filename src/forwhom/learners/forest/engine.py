@@ -140,11 +140,15 @@ class Forest:
         return np.asarray(np.average(shares, axis=0, weights=weights))
 
     def membership(self, codes: Integers, units: Integers = _NEW_ROWS) -> Any:
-        """Sparse (rows, leaves), for a block. A tree that drew a row's unit gives the last leaf."""
-        leaves = self._padded_leaves(codes, units)[:, : codes.shape[1]].T
+        """The same as `leaves`, as sparse (rows, leaves)."""
+        leaves = self.leaves(codes, units).T
         starts = np.arange(len(leaves) + 1, dtype=np.int32) * leaves.shape[1]
         entries = (np.ones(leaves.size, np.float32), leaves.ravel().astype(np.int32), starts)
         return sparse.csr_array(entries, (len(leaves), len(self.trees.moments)))
+
+    def leaves(self, codes: Integers, units: Integers = _NEW_ROWS) -> Integers:
+        """(trees, rows), for a block. A tree that drew a row's unit gives the last leaf."""
+        return self._padded_leaves(codes, units)[:, : codes.shape[1]]
 
     def _padded_leaves(self, codes: Integers, units: Integers) -> Integers:
         count, nodes = codes.shape[1], self.trees.node_counts

@@ -14,14 +14,20 @@ from forwhom import threads
 from forwhom.arrays import Floats, Integers, aligned, slices
 from forwhom.errors import ForwhomError
 from forwhom.kernels.lanes import WIDTH
-from forwhom.kernels.neighbours import Neighbours, find_neighbours, sum_products, weigh_by_products
+from forwhom.kernels.neighbours import (
+    Members,
+    Neighbours,
+    find_neighbours,
+    sum_products,
+    weigh_by_products,
+)
+from forwhom.kernels.tiles import TILE
 from forwhom.learners.forest.engine import Forest
 from forwhom.learners.forest.training import Training
 from forwhom.learners.least_squares import one_row_each
 
-MOST_ROWS = 50_000
+MOST_ROWS = 50_000  # each is numbered in 16 bits
 
-_ROWS_PER_BLOCK = 128
 _SLOPE_SPREAD = 9.0  # a local slope's prior variance, over the forest's variance along its column
 _OUTCOME_SLOPE = 0.1  # the same for the outcome's residual, over that residual's variance
 
@@ -29,10 +35,9 @@ _OUTCOME_SLOPE = 0.1  # the same for the outcome's residual, over that residual'
 @dataclass(frozen=True)
 class LocalLinear:
     forest: Forest
-    members: Neighbours  # each row's share of each leaf
+    members: Members
     table: Floats  # (groups, rows, lanes): the terms, those times the treatment, and the outcome
     scale: float  # of the outcome, which the table holds in standard units
-    unit: Integers
     penalties: Floats  # (2 * terms), as for one neighbour
 
     @classmethod
@@ -58,62 +63,52 @@ class LocalLinear:
         scale = float(outcome.std()) or 1.0
         table = _in_lanes(np.column_stack([terms, terms * treatment[:, None], outcome / scale]))
         table, members = aligned(table.transpose(1, 0, 2)), _members(forest, training)
-        return cls(forest, members, table, scale, training.unit_of_row, penalties)
+        return cls(forest, members, table, scale, penalties)
 
     def predict(self, terms: Floats, codes: Integers, units: Integers | None = None) -> Floats:
         """(2, rows): estimates and variances. Given their `units`, the rows are the trial's own."""
 
         def solve(rows: slice) -> Floats:
-            weights = self._neighbours(codes[:, rows], None if units is None else units[rows])
-            return self._solve(weights, np.hstack([0 * terms[rows], terms[rows]]))
+            neighbours = self._neighbours(codes[:, rows], None if units is None else units[rows])
+            return self._solve(neighbours, np.hstack([0 * terms[rows], terms[rows]]))
 
-        parts = threads.run_each(solve, slices(len(terms), _ROWS_PER_BLOCK))
+        parts = threads.run_each(solve, slices(len(terms), TILE))
         return np.hstack([np.empty((2, 0)), *parts])
 
-    def _solve(self, weights: Any, contrast: Floats) -> Floats:
+    def _solve(self, neighbours: Neighbours, contrast: Floats) -> Floats:
         """Each patient's ridge regression, its contrast, and that contrast's sandwich variance."""
-        neighbours = _as_neighbours(weights)
         (count, size), groups = contrast.shape, len(self.table)
         sums = np.zeros((count, groups, groups * WIDTH, WIDTH), np.float32)
         sum_products(neighbours, self.table, sums)
         upper = np.triu(sums.transpose(0, 2, 1, 3).reshape(count, groups * WIDTH, -1)).astype(float)
         gram = (upper + np.triu(upper, 1).mT)[:, :size, :size]
-        squares = _sums_of_squares(weights)
+        shape, unit = (count, len(self.members.unit)), self.members.unit
+        squares = _sums_of_squares(sparse.csr_array(neighbours, shape))
         gram += np.where(squares > 0, squares, np.nan)[:, None, None] * np.diag(self.penalties)
         solved = np.linalg.solve(gram, np.stack([upper[:, :size, size], contrast], axis=2))
         coefficients, direction = solved[..., 0], solved[..., 1]
         residual = np.column_stack([-coefficients, np.ones(count)])
         direction = np.column_stack([direction, np.zeros(count)])
         weigh_by_products(neighbours, self.table, _in_lanes(residual), _in_lanes(direction))
-        if not one_row_each(self.unit):
-            in_unit = np.ones(len(self.unit)), self.unit, np.arange(len(self.unit) + 1)
-            weights = weights @ sparse.csr_array(in_unit)
+        influences = sparse.csr_array(neighbours, shape)
+        if not one_row_each(unit):
+            influences = influences @ sparse.csr_array(
+                (np.ones(len(unit)), unit, np.arange(len(unit) + 1))
+            )
         estimate = np.sum(contrast * coefficients, axis=1)
-        return np.array([self.scale * estimate, self.scale**2 * _sums_of_squares(weights)])
+        return np.array([self.scale * estimate, self.scale**2 * _sums_of_squares(influences)])
 
-    def _neighbours(self, codes: Integers, units: Integers | None) -> Any:
-        """Sparse (rows, the trial's rows), each row summing to 1."""
-        reached = self.forest.membership(codes, *([] if units is None else [units]))
-        count, rows = codes.shape[1], len(self.unit)
+    def _neighbours(self, codes: Integers, units: Integers | None) -> Neighbours:
+        leaves = self.forest.leaves(codes, *([] if units is None else [units])).T.copy()
+        count, rows = len(leaves), len(self.members.unit)
         room = count * rows + 1
         found = Neighbours(
-            np.zeros(count + 1, np.int64), np.empty(room, np.uint32), np.empty(room, np.float32)
+            np.empty(room, np.float32), np.empty(room, np.int32), np.zeros(count + 1, np.int32)
         )
         own = np.full(count, -1) if units is None else units.astype(np.int64)
-        leaves, sums = reached.indices.reshape(count, -1), np.zeros(rows, np.float32)
-        find_neighbours(leaves, self.members, own, self.unit, sums, found)
+        find_neighbours(leaves, self.members, own, np.zeros(rows, np.float32), found)
         used = slice(found.starts[-1])
-        weights = sparse.csr_array(
-            (found.weights[used], found.rows[used], found.starts), (count, rows)
-        )
-        weights.data /= weights.sum(axis=1).repeat(np.diff(found.starts))
-        return weights
-
-
-def _as_neighbours(weights: Any) -> Neighbours:
-    return Neighbours(
-        weights.indptr.astype(np.int64), weights.indices.astype(np.uint32), weights.data
-    )
+        return found._replace(weights=found.weights[used], rows=found.rows[used])
 
 
 def _sums_of_squares(rows: Any) -> Floats:
@@ -127,15 +122,14 @@ def _in_lanes(values: Floats) -> Floats:
     return np.ascontiguousarray(padded.reshape(len(values), -1, WIDTH), np.float32)
 
 
-def _members(forest: Forest, training: Training) -> Neighbours:
+def _members(forest: Forest, training: Training) -> Members:
     """A tree's leaves are filled with the rows that it never drew, which keeps it honest."""
-    count, units = len(forest.trees.moments), training.unit_of_row
+    units, weights = training.unit_of_row, training.weights.astype(np.float32)
 
     def of_rows(rows: slice) -> Any:
-        reached = forest.membership(training.codes[:, rows], units[rows])
-        return reached[:, :-1].multiply(training.weights[rows, None].astype(np.float32)).tocsr()
+        return forest.membership(training.codes[:, rows], units[rows])[:, :-1]
 
     members = sparse.vstack(threads.run_each(of_rows, threads.batches(len(units), 1024))).T.tocsr()
-    members.data /= np.repeat(np.maximum(members.sum(axis=1), 1e-30), np.diff(members.indptr))
-    members.resize((count, len(units)))  # the last leaf, which abstains, stays empty
-    return _as_neighbours(members)
+    members.resize((len(forest.trees.moments), len(units)))  # the last leaf, which abstains
+    starts, rows = members.indptr.astype(np.int64), members.indices.astype(np.uint16)
+    return Members(starts, rows, 1 / (members @ weights).clip(1e-30), weights, units)
