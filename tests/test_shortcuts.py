@@ -1,6 +1,8 @@
 """What saves time on simulated copies and on large trials must not change what is found."""
 
 import os
+import sys
+import time
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from forwhom.estimators import own_predictions
 from forwhom.estimators.bayes import diagnostics, sampling
 from forwhom.estimators.bayes.settings import SamplingSettings
 from forwhom.inference import heterogeneity
+from forwhom.inference.baseline_risk import baseline_risk, first_trend
 from forwhom.inference.null_scores import NullScore
 from forwhom.inference.score_tests import ScoreTester
 from forwhom.learners import sparse_regression
@@ -39,12 +42,32 @@ def test_a_score_test_is_its_formula(clustered, pooled):
         assert z == pytest.approx(parts.sum() / np.linalg.norm(parts), abs=1e-4)
 
 
-def test_a_verdict_from_few_flips_is_the_whole_tests():
-    recipe = Recipe("borderline", 300, 4, lambda X: 0.25 * X[:, 0])
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        Recipe("borderline", 300, 4, lambda X: 0.25 * X[:, 0]),
+        Recipe("along risk", 300, 9, lambda X: 0.12 * X.sum(axis=1), lambda X: X.sum(axis=1) / 2),
+    ],
+    ids=lambda recipe: recipe.name,
+)
+def test_a_rough_verdict_is_the_whole_tests(recipe):
     trials = [recipe.draw(number).trial(randomized=True) for number in range(40)]
     verdicts = [fw.heterogeneity_test(each).rejects for each in trials]
     assert 4 < sum(verdicts) < 36
     assert [heterogeneity.rejects(each, "difference", 0.05, None) for each in trials] == verdicts
+
+
+def test_the_first_trend_in_risk_is_that_of_all_orders(trial):
+    assert np.array_equal(first_trend(trial, 3), baseline_risk(trial, 3).trends[:1])
+
+
+def test_products_are_tested_as_if_written_out():
+    rng = np.random.default_rng(0)
+    score, factors = rng.normal(size=300), rng.random((4, 300))
+    tester = ScoreTester(NullScore(score, np.ones(300), None, np.arange(300), score, score, None))
+    first, second = np.triu_indices(4, 1)
+    written = tester.test(factors[first] * factors[second])
+    assert tester.test_products(factors, first, second).z == pytest.approx(written.z, abs=1e-4)
 
 
 def test_copies_get_quick_scores_only_where_those_leave_no_more_noise():
@@ -176,6 +199,30 @@ def test_the_caller_works_beside_its_workers_and_keeps_the_order():
     assert list(items) == list(range(40))
     assert len(set(workers)) == 2
     assert os.getpid() in workers
+
+
+def test_a_worker_takes_all_that_is_left_while_the_caller_is_busy(tmp_path):
+    caller, last = os.getpid(), tmp_path / "19"
+
+    def task(item):
+        for _ in range(600 if os.getpid() == caller else 0):
+            if not last.exists():
+                time.sleep(0.1)
+        (tmp_path / str(item)).touch()
+        return os.getpid()
+
+    with processes.kept(2):
+        assert list(processes.stream(task, range(20))).count(caller) <= 1
+
+
+def test_a_task_that_exits_in_a_worker_ends_the_caller():
+    caller = os.getpid()
+
+    def task(_):
+        return time.sleep(0.1) if os.getpid() == caller else sys.exit("gave up")
+
+    with processes.kept(2), pytest.raises(SystemExit, match="gave up"):
+        list(processes.stream(task, range(20)))
 
 
 def test_sweeps_taken_one_at_a_time_give_the_same_scores(monkeypatch):

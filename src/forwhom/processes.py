@@ -63,33 +63,26 @@ def stream[Item, Result](task: Callable[[Item], Result], items: Iterable[Item]) 
 def _share[Item, Result](
     task: Callable[[Item], Result], items: Iterable[Item], workers: _Workers
 ) -> Iterator[Result]:
-    backlog: deque[tuple[Item, Future[Result]]] = deque()
-
-    def take_next(run: Callable[[Item], Result]) -> bool:
-        try:
-            item, future = backlog.popleft()
-        except IndexError:
-            return False
-        try:
-            future.set_result(run(item))
-        except Exception as error:
-            future.set_exception(error)
-        return True
+    offered: dict[Future[Result], Item] = {}
+    own: dict[Future[Result], Result] = {}
 
     def submit(item: Item) -> Future[Result]:
-        backlog.append((item, future := Future[Result]()))
-        workers.feeders.submit(take_next, lambda item: workers.pool.submit(task, item).result())
+        future = workers.feeders.submit(lambda: workers.pool.submit(task, item).result())
+        offered[future] = item
         return future
 
     def result(future: Future[Result]) -> Result:
-        while not future.done() and take_next(task):
-            pass
-        return future.result()
+        for other, item in offered.items():
+            if not future.done() and other not in own and other.cancel():
+                own[other] = task(item)
+        del offered[future]
+        return own.pop(future) if future in own else future.result()
 
     try:
         yield from in_order(submit, lambda: workers.size + 1, result, items)
     finally:
-        backlog.clear()
+        for future in offered:
+            future.cancel()
 
 
 def in_order[Item, Result](

@@ -218,7 +218,7 @@ class CausalForest(Calibrated):
         if self.tune:
             settings = replace(settings, **tune(training, target, None, settings, seed).settings)
         forest = Forest.fit(training, target, None, settings, seed)
-        return _require_answers(forest.predict(training.codes, training.unit_of_row))
+        return _require_answers(forest.out_of_bag(training))
 
 
 def _span(sample: Sample, mean: Floats) -> float:

@@ -48,7 +48,7 @@ class FirstStage:
         """
         training, seed = Training.of(sample), seeds.derive(random_state, "share of compliers")
         forest = Forest.fit(training, self.taken, self.arm, _SMOOTH, seed)
-        shares = forest.predict(training.codes, training.unit_of_row)
+        shares = forest.out_of_bag(training)
         explained = self.arm * np.nan_to_num(shares, nan=self.share).clip(0, 1)
         weighted = sample.weights * self.arm
         average = weighted @ (sample.y - expected) / (weighted @ self.taken)

@@ -99,11 +99,11 @@ def heterogeneity_test(
 
 
 def rejects(given: Trial | Scores, scale: Scale, alpha: float, random_state: int | None) -> bool:
-    """The test's verdict alone, from a rough form of it where that leaves no doubt."""
+    """The test's verdict alone, from a rough form of it where that leaves little doubt."""
     null = null_score(given, scale, random_state)
     for rough in (True, False):
         p_value = _combined_p(_by_family(trial_of(given), null, scale, random_state, rough=rough))
-        if not alpha / SETTINGS.doubt < p_value < alpha * SETTINGS.doubt:
+        if not SETTINGS.doubt[0] < p_value / alpha < SETTINGS.doubt[1]:
             break
     return p_value < alpha
 

@@ -9,9 +9,9 @@ class Settings:
     test_flips: int = 1000
     tail_flips: int = 30  # past the last of these, the p-value follows the statistic's known tail
     # A simulated trial gets the whole test only if a rough one, with these flips, puts its p-value
-    # within this factor of the level.
+    # between these multiples of the level. Its noise makes more false rejections than misses.
     first_flips: int = 128
-    doubt: float = 3.0
+    doubt: tuple[float, ...] = (0.1, 3.0)
     importance_flips: int = 3999
     most_bundles: int = 256  # beyond this, units flip in bundles, which costs little accuracy
     band_draws: int = 4000

@@ -73,7 +73,7 @@ class NuisanceModels:
         residuals = np.where(weights > 0, residuals, 0)
         training, seed = replace(self._training, weights=weights), seeds.derive(self._seed, role)
         forest = Forest.fit(training, residuals, None, _FOREST, seed)
-        rest = np.nan_to_num(forest.predict(training.codes, training.unit_of_row))
+        rest = np.nan_to_num(forest.out_of_bag(training))
         slope = np.sum(weights * rest * residuals) / (np.sum(weights * rest**2) or 1)
         return np.asarray(np.clip(slope, 0, 1.5) * rest)
 

@@ -66,7 +66,7 @@ class RatioModel:
         training = replace(Training.of(features), weights=weights * information)
         seed = seeds.derive(random_state, "ratio forest")
         forest = Forest.fit(training, residuals / information, None, _FOREST, seed)
-        rest = np.nan_to_num(forest.predict(training.codes, training.unit_of_row))
+        rest = np.nan_to_num(forest.out_of_bag(training))
         return fit._refitted([smooth, rest])[0]
 
     def along(self, basis: Floats, weights: Floats) -> tuple[Self, Floats]:

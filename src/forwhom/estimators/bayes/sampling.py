@@ -79,7 +79,7 @@ def sample(columns: Columns, observed: Observed, how: Run) -> tuple[Draws, Conve
         if doubled:
             threads.run_each(partial(Chain.advance, count=4, thinning=1, adapting=True), running)
         draws = drawn.joined(run(SAMPLING.draws, thinning << doubled, adapting=False))
-        done += SAMPLING.draws * thinning << doubled
+        done += SAMPLING.draws * (thinning << doubled)
         effects = drawn.evaluate(draws, probes, drawn.DIFFERENCE)[0]
         if not np.isfinite(effects).all():
             raise ForwhomError("The Bayesian model's sampler broke down. Use CausalForest.")

@@ -99,7 +99,7 @@ def combine(matrix: Floats, weights: Floats, total: Floats) -> None:
         b, of_b, start = _next_row(matrix, weights, start)
         c, of_c, start = _next_row(matrix, weights, start)
         d, of_d, start = _next_row(matrix, weights, start)
-        for row in range(len(total) if of_a else 0):
+        for row in range(len(total)):
             total[row] += of_a * a[row] + of_b * b[row] + of_c * c[row] + of_d * d[row]
 
 

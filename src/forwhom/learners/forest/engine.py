@@ -101,6 +101,9 @@ class Forest:
         value, _ = self._solve(codes, units, self._estimator(), spread=False)
         return self.center + self.scale * value
 
+    def out_of_bag(self, training: Training) -> Floats:
+        return self.predict(training.codes, training.unit_of_row)
+
     def predict_with_variance(self, codes: Integers, units: Integers = _NEW_ROWS) -> Estimates:
         value, sums = self._solve(codes, units, self._estimator(), spread=True)
         variance = _little_bags(sums, self.group_size)

@@ -56,7 +56,7 @@ class LocalLinear:
                 f"The local linear correction takes at most {MOST_ROWS:,} patients. "
                 "Leave it out, or use BayesianEffects."
             )
-        plain = forest.predict(training.codes, training.unit_of_row)
+        plain = forest.out_of_bag(training)
         along = np.nanvar(plain) * _SLOPE_SPREAD * importance + 1e-12 * outcome.var()
         of_outcome = np.full(len(importance), 1 / _OUTCOME_SLOPE)
         penalties = np.concatenate([[1e-9], of_outcome, [1e-9], outcome.var() / along])
