@@ -126,3 +126,8 @@ def test_with_a_constant_benefit_the_rule_is_to_treat_everyone():
 def test_only_a_negative_calibration_slope_comes_with_a_word_on_reading_it(slope):
     shown = str(Calibration(pd.DataFrame({"estimate": [1.0, slope]}), "out of bag"))
     assert ("no evidence that the ranking is reversed" in shown) == (slope < 0)
+
+
+def test_a_class_is_no_model(trial):
+    with pytest.raises(fw.ForwhomError, match=r"^Give a model, not its class: LinearInteraction"):
+        fw.held_out(trial, fw.LinearInteraction)

@@ -269,6 +269,11 @@ def test_gongs_case_example_is_the_papers_equation():
     assert (noise.mean(), noise.std()) == pytest.approx((0, 0.5), abs=0.04)
 
 
+def test_two_step_says_why_it_refuses_clusters():
+    failures = run([replace(DESIGN, cluster_size=5)], ["two_step"]).failures()
+    assert "ignore the clusters" in failures["message"][0]
+
+
 def test_two_step_with_too_few_patients_keeps_the_first_columns():
     drawn = replace(DESIGN, n=40, covariates=Covariates(normal=50)).draw()
     trial, predictions = drawn.trial, []

@@ -12,6 +12,7 @@ from scipy.special import ndtr
 
 import forwhom as fw
 from forwhom.analysis.plan import read_plan
+from forwhom.analysis.sections.trust import false_alarms
 from forwhom.inference.null_scores import null_score
 from forwhom.simulation.detection import error_along
 from forwhom.simulation.plasmode import Plasmode
@@ -153,3 +154,24 @@ def test_a_plan_repeats_the_run_after_both_are_moved(command, tmp_path):
     (home / "trial.csv").write_text((home / "trial.csv").read_text() + "\n")
     with pytest.warns(fw.ForwhomWarning, match="has changed since the plan"):
         read_plan(plan)
+
+
+def _with_four_events():
+    rng = np.random.default_rng(0)
+    y, arm = 1.0 * (np.arange(100) < 4), np.arange(100) % 2
+    return fw.Trial.from_arrays(rng.normal(size=(100, 2)), y, arm, randomized=True)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_copy_with_no_events_does_not_stop_the_check(seed):
+    trial = _with_four_events()
+    check = fw.trust_check(trial, replicates=32, per_patient=False, random_state=seed, n_jobs=1)
+    assert 24 <= check.null_trials <= 32
+
+
+def test_false_alarms_are_set_beside_the_adjusted_level(trial):
+    check = fw.trust_check(trial, replicates=4, per_patient=False, n_contrasts=4, n_jobs=1)
+    assert check.alpha == pytest.approx(0.0125)
+    assert false_alarms(check).endswith("it is meant to in 1.25%.")
+    with pytest.raises(fw.ForwhomError, match="n_contrasts"):
+        fw.trust_check(trial, n_contrasts=0)

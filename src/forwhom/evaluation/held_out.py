@@ -56,6 +56,7 @@ def held_out(trial: Trial, model: EffectModel, *, random_state: int | None = Non
         >>> fw.qini(trial, fw.held_out(trial, fw.CausalForest()))
     """
     require_trial(trial)
+    _refuse_class(model)
     _ = trial.analyzed_rows  # which refuses several arms without a contrast
     name, patients = type(model).__name__, trial.patients()
     if isinstance(model, Estimator) and not model._TAKES_A_DOSE:
@@ -107,8 +108,7 @@ def as_held_out(
         if not np.array_equal(given.arm, trial.arm):
             raise ForwhomError("These held-out predictions belong to another trial or order.")
         return given
-    if isinstance(given, type):
-        raise ForwhomError(f"Give a model, not its class: {given.__name__}().")
+    _refuse_class(given)
     if hasattr(given, "fit") and hasattr(given, "effects"):
         _require_same_estimand(given, trial)
         if not (out_of_bag and isinstance(given, CausalForest) and _fitted_in_place(given, trial)):
@@ -182,7 +182,13 @@ def _warn_of_folds(cause: str) -> None:
     warnings.warn(message, ForwhomWarning, stacklevel=4)
 
 
+def _refuse_class(model: Any) -> None:
+    if isinstance(model, type):
+        raise ForwhomError(f"Give a model, not its class: {model.__name__}().")
+
+
 def unfitted(model: Any) -> Any:
+    _refuse_class(model)
     if isinstance(model, BaseEstimator):
         return clone(model)
     if hasattr(model, "get_params"):

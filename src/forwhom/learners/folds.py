@@ -35,7 +35,7 @@ def cross_fit(
     """Gather `predict(training rows, held-out rows)` over the folds; rows are its first axis.
 
     `in_order`, a fold learns only from those before it, and fold 0 gets NaN. Folds run
-    `at_once` on threads, unless each uses them itself or is a user's code.
+    `at_once` on threads, unless each uses them itself.
     """
     numbers = [number for number in np.unique(fold).tolist() if number or not in_order]
 

@@ -55,7 +55,8 @@ class LeastSquares:
         """(coefficients, units): each unit's part in their errors.
 
         "cluster" is the sandwich with Stata's small-sample factor. "jackknife" inflates each
-        unit's residuals by its leverage: it is HC3 when the units are single rows.
+        unit's residuals by its leverage: it is HC3 when the units are single rows. Its columns are
+        then in no unit's order, and serve only for a covariance.
         """
         basis = self.design @ self.whitener
         if errors == "cluster":

@@ -25,6 +25,8 @@ class TwoStepLikeR(TwoStep):
         try:
             super()._fit(sample)
         except ForwhomError:
+            if sample.clustered:  # which was the reason
+                raise
             terms = self._terms.expand(sample.X)
             difference = np.zeros(terms.shape[1])
             for sign, rows in ((-1, sample.arm == 0), (1, sample.arm == 1)):

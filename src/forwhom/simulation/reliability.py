@@ -68,7 +68,7 @@ class TrustCheck(TableResult):
     power: pd.DataFrame
     curves: dict[str, PowerCurve]
     label: str  # what varies
-    alpha: float
+    alpha: float  # the test's level, for one of the contrasts
     copy_size: int | None = None  # patients, if fewer than the trial's
 
     @property

@@ -6,6 +6,7 @@ the last digit wherever they ran and however often the run was interrupted.
 
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import tee
 from typing import Any
@@ -17,7 +18,7 @@ from forwhom import progress
 from forwhom.errors import ForwhomError, ForwhomWarning
 from forwhom.estimators.bayes.effects import BayesianEffects
 from forwhom.simulation.blocks import Block
-from forwhom.simulation.designs import Design
+from forwhom.simulation.designs import Design, Replicate
 from forwhom.simulation.methods import Method, pilot_replicates
 from forwhom.simulation.store import Store
 from forwhom.simulation.tally import Tally
@@ -25,6 +26,7 @@ from forwhom.simulation.workers import Workers
 
 # The fewest and the most replicates. Setting up and storing a block takes five quick fits' time.
 _BLOCK, _QUICK_BLOCK = (1, 10), (10, 250)
+_MOST_PROBES = 20
 _FEWEST_BLOCKS = 64  # in a study, so that a small one still fills the cores
 
 
@@ -131,7 +133,7 @@ def _probe(job: Job, seed: int) -> tuple[dict[str, Any], int]:
     Functions cannot be compared, so a design is known by what it draws.
     """
     design = job.design
-    replicate = design.draw(0, seed)
+    replicate = _first_drawn(design, seed)
     trial = replicate.trial.analyzed
     drawn = (trial.X, trial.outcome.recorded, replicate.truth, design.chances(trial.X))
     fingerprint = {
@@ -141,3 +143,12 @@ def _probe(job: Job, seed: int) -> tuple[dict[str, Any], int]:
     # As timed from 200 to 3,200 patients. The constants stand for what any fit costs.
     size = (len(trial) + 500) * (min(trial.X.shape[1], 60) + 20)
     return fingerprint, round(size * sum(method.cost for method in job.methods.values()))
+
+
+def _first_drawn(design: Design, seed: int) -> Replicate:
+    """A draw may fail by luck, as by having no events, and that must not stop the study."""
+    draw = design.drawer(seed)
+    for number in range(_MOST_PROBES):
+        with suppress(ForwhomError):
+            return draw(number)
+    return draw(0)

@@ -32,7 +32,7 @@ class Store:
     def open(self, settings: dict[str, Any]) -> tuple[int, str]:
         """Begin with these settings, or check them against those begun with.
 
-        Gives the number of pilots and the kind of intervals, which at first were all "sampling".
+        Gives the number of pilots and the kind of intervals, which is "sampling" if none is named.
         """
         path = self.folder / _SETTINGS
         if not path.exists():

@@ -77,7 +77,8 @@ def trust_check(
         >>> fw.trust_check(trial).detectable
     """
     require_trial(trial)
-    alpha, plasmode = alpha_of(level), template(trial, scale, random_state)
+    require_count("n_contrasts", n_contrasts, 1)
+    alpha, plasmode = alpha_of(level) / n_contrasts, template(trial, scale, random_state)
     replicates = usual_replicates(len(plasmode.trial)) if replicates is None else replicates
     require_count("The trust check's replicates", replicates, 1, 100_000)
     each = max(math.ceil(replicates / _TESTS_PER_FIT), 2)
@@ -102,7 +103,7 @@ def trust_check(
         )
         for shape, sd, copy in fitted + tested
     ]
-    methods = study_methods(plasmode.trial, alpha / n_contrasts, scale, random_state)
+    methods = study_methods(plasmode.trial, alpha, scale, random_state)
     study = Study(designs, methods, each, random_state)
     summary = study.run(n_jobs=n_jobs).to_frame()
     summary["sd"] *= summary["effect"].map(to_own)

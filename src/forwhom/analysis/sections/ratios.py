@@ -7,6 +7,7 @@ import pandas as pd
 
 from forwhom.analysis.findings import Findings
 from forwhom.analysis.sections.subgroups import subgroup_exhibits, subgroup_notes
+from forwhom.analysis.sections.trust import false_alarms
 from forwhom.outcomes.outcome import named
 from forwhom.report.formats import p_clause
 from forwhom.report.page import Section, drawn
@@ -45,9 +46,5 @@ def ratio_sections(findings: Findings, style: Style) -> Iterator[Section]:
     if (p := leading.average_effect.p_proportional) is not None:
         text.append(f"The test that the {named(leading.scale)} holds throughout has {p_clause(p)}.")
     if (trust := leading.trust) is not None:
-        text.append(
-            f"In {trust.null_trials:,} simulated trials like this one with one "
-            f"{named(leading.scale)} for all, its test raised a false alarm in "
-            f"{trust.false_positives:.1%} ({trust.false_positives_mcse:.1%})."
-        )
+        text.append(f"With one {named(leading.scale)} for all, its test {false_alarms(trust)}")
     yield Section("As ratios", text + subgroup_notes(leading, style), exhibits)

@@ -26,9 +26,7 @@ def trust_sections(trust: TrustCheck | None, style: Style) -> Iterator[Section]:
         "Known effects were planted in simulated trials with these patients' covariates, this "
         "design and this much noise, and the methods were run again. Brackets hold Monte Carlo "
         "errors. Other shapes of effect may be harder than these.",
-        f"With one effect for all, the global test raised a false alarm in "
-        f"{trust.false_positives:.1%} ({trust.false_positives_mcse:.1%}) of "
-        f"{trust.null_trials:,} trials.",
+        f"With one effect for all, the global test {false_alarms(trust)}",
     ]
     if trust.copy_size:
         text.append(
@@ -47,6 +45,13 @@ def trust_sections(trust: TrustCheck | None, style: Style) -> Iterator[Section]:
     power = Exhibit("detectable", caption, picture, data, shown)
     coverage = accuracy_exhibit(trust.table, drawn(trust.plot_coverage, 3), trust.planted_sd, style)
     yield Section("Can we trust this?", text, [power, coverage] if len(data) else [coverage])
+
+
+def false_alarms(trust: TrustCheck) -> str:
+    return (
+        f"raised a false alarm in {trust.false_positives:.1%} ({trust.false_positives_mcse:.1%}) "
+        f"of {trust.null_trials:,} simulated trials; it is meant to in {100 * trust.alpha:.3g}%."
+    )
 
 
 def _capitalized(data: pd.DataFrame) -> pd.DataFrame:

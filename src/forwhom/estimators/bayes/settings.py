@@ -63,7 +63,7 @@ class DiscrepancySettings:
     # of it where that effect's variance is `found`.
     heredity: float = 0.5
     found: float = 2.0
-    candidates: int = 6000  # among 16 covariates, each product of two lines comes up 12 times
+    candidates: int = 6000  # among 16 covariates, each product of two lines comes up 8 times
     paired: float = 0.7  # the share that have two factors, of which there are far more
     # The chances of a line, step, hinge, parabola and bump, higher for those with more forms;
     # and in a pair, of two lines and of two steps.
