@@ -32,6 +32,10 @@ class Chain:
         self._indices = _first_indices(self._columns, observed, self._model, self._posterior)
         self._jumps = PROPOSALS.jumps
 
+    def effort(self) -> int:
+        """In proportion to a sweep's time: each proposal is weighed against each term."""
+        return self._jumps * int(self._model.size[0])
+
     def advance(self, count: int, thinning: int, *, adapting: bool) -> Draws:
         """While `adapting`, the proposals follow the chain's past, so its draws must be dropped."""
         draws = Draws(

@@ -15,8 +15,7 @@ from forwhom.estimators.bayes.settings import SAMPLING
 from forwhom.kernels.bayes.layout import Columns, Draws, Observed
 from forwhom.schema import stored
 
-_ROWS_AT_ONCE = 400_000  # over the sweeps between chances to interrupt
-_SWEEPS_AT_ONCE, _SWEEPS_TO_ADAPT = 25, 10
+_MOST_SWEEPS_AT_ONCE, _ROWS_AT_ONCE = 10, 400_000  # between chances to interrupt, or to adapt
 
 
 @stored("convergence", "chains sweeps r_hat ess")
@@ -59,18 +58,18 @@ def sample(columns: Columns, observed: Observed, how: Run) -> tuple[Draws, Conve
     probes = columns._replace(values=columns.values[:, :: -(-rows // SAMPLING.probes)].copy())
 
     def run(draws: int, thinning: int, *, adapting: bool) -> list[Draws]:
-        sweeps = min(_SWEEPS_TO_ADAPT if adapting else _SWEEPS_AT_ONCE, _ROWS_AT_ONCE // rows)
-        at_once = max(sweeps // thinning, 1)
+        at_once = max(min(_MOST_SWEEPS_AT_ONCE, _ROWS_AT_ONCE // rows) // thinning, 1)
         steps = [
             partial(Chain.advance, count=min(at_once, left), thinning=thinning, adapting=adapting)
             for left in range(draws, 0, -at_once)
         ]
         parts = []
         for step in steps:
+            queue = sorted(running, key=Chain.effort, reverse=True)  # so that threads end together
             with progress.listening(progress.Listener()):  # a step's chains are no measure of it
-                parts.append(threads.run_each(step, running))
+                parts.append(dict(zip(queue, threads.run_each(step, queue), strict=True)))
             threads.advance(len(parts), len(steps))
-        return [drawn.joined(of_chain) for of_chain in zip(*parts, strict=True)]
+        return [drawn.joined([part[chain] for part in parts]) for chain in running]
 
     thinning = math.ceil(how.sweeps / SAMPLING.sweeps)
     run(SAMPLING.warm_up, thinning, adapting=True)
