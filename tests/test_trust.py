@@ -172,6 +172,6 @@ def test_a_copy_with_no_events_does_not_stop_the_check(seed):
 def test_false_alarms_are_set_beside_the_adjusted_level(trial):
     check = fw.trust_check(trial, replicates=4, per_patient=False, n_contrasts=4, n_jobs=1)
     assert check.alpha == pytest.approx(0.0125)
-    assert false_alarms(check).endswith("it is meant to in 1.25%.")
+    assert false_alarms(check).endswith("Its level allows 1.25%.")
     with pytest.raises(fw.ForwhomError, match="n_contrasts"):
         fw.trust_check(trial, n_contrasts=0)

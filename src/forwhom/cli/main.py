@@ -15,7 +15,7 @@ from forwhom.cli import analyzing, simulating, validating
 from forwhom.cli.streams import unfailing_output
 from forwhom.errors import ForwhomError
 
-_OBJECTS_PER_COLLECTION = 100_000  # importing the libraries makes half a million, and no garbage
+_OBJECTS_PER_COLLECTION = 100_000  # importing the libraries makes very many, and little garbage
 
 
 class _Commands(TyperGroup):

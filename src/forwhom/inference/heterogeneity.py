@@ -231,11 +231,9 @@ def _sum_of_squares(tested: Tested, signs: Floats) -> Floats:
     own = kernel.diagonal().copy()
     np.fill_diagonal(kernel, 0)
     squares = np.einsum("ab,ab->a", kernel, kernel)
+    second = float(squares.sum())
     # The trace of the kernel's cube, by way of the loadings, which are usually far fewer.
-    second, third = (
-        float(squares.sum()),
-        float(np.sum((tested.loadings @ kernel) ** 2) - own @ squares),
-    )
+    third = float(np.sum((tested.loadings @ kernel) ** 2) - own @ squares)
     if second < 1e-9:
         return np.ones(1 + signs.shape[1])
     freedom = second**3 / max(third**2, 1e-4 * second**3)

@@ -50,7 +50,7 @@ def trust_sections(trust: TrustCheck | None, style: Style) -> Iterator[Section]:
 def false_alarms(trust: TrustCheck) -> str:
     return (
         f"raised a false alarm in {trust.false_positives:.1%} ({trust.false_positives_mcse:.1%}) "
-        f"of {trust.null_trials:,} simulated trials; it is meant to in {100 * trust.alpha:.3g}%."
+        f"of {trust.null_trials:,} simulated trials. Its level allows {100 * trust.alpha:.3g}%."
     )
 
 

@@ -98,7 +98,7 @@ def summarize(draws: Floats, level: float) -> Floats:
     """From (draws, rows): each row's mean, standard deviation and central interval."""
     stretch = max(critical_value(level) / critical_value(_WIDEST_LEVEL), 1)
     level, mean = min(level, _WIDEST_LEVEL), draws.mean(axis=0)[:, None]
-    ordered = draws.T.copy()
+    ordered = draws.T.copy()  # np.sort would keep the layout, and sort across it slowly
     ordered.sort()
     below, part = divmod(max((len(draws) + 1) * (1 - level) / 2 - 1, 0), 1)
     ends = ordered[:, [int(below), -1 - int(below)]], ordered[:, [int(below) + 1, -2 - int(below)]]

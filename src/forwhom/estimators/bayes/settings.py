@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class SamplingSettings:
     chains: int = 4  # as Vehtari et al. (2021) advise
-    warm_up: int = 50  # sweeps, in which most trials settle; those that do not run on
+    warm_up: int = 50  # sweeps: enough for most trials, and a doubling gives the rest more
     draws: int = 100  # kept of each chain: ten lie beyond each end of a 95% interval
     probes: int = 50  # patients whose effects the diagnostics follow
     # Chains double while R-hat exceeds `settled`, and then on while it exceeds `acceptable`. At

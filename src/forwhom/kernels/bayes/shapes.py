@@ -90,7 +90,7 @@ def _next_row(matrix: Floats, weights: Floats, start: int) -> tuple[Floats, Any,
 
 @routine
 def combine(matrix: Floats, weights: Floats, total: Floats) -> None:
-    """The weighted sum of the first rows, four at a time: writing memory is what takes the time."""
+    """The weighted sum of the first rows, four at a time to save passes over memory."""
     for row in range(len(total)):
         total[row] = 0
     start = 0
