@@ -10,7 +10,8 @@ from forwhom.simulation.studies.strength import pooled
 from validation.record_release import RECORDED
 
 RESULTS = Path(__file__).parents[1] / "docs" / "results"
-_SCENARIO = ["form", "n", "normal", "bernoulli", "nuisance"]
+SCENARIO = ["form", "n", "normal", "bernoulli", "nuisance"]
+UNMODIFIED = "normal + bernoulli == 0"
 
 
 def _geometric_mean(values):
@@ -55,10 +56,9 @@ def _strength_figures():
 
 
 def main():
-    thesis = _by_method(["thesis.csv", "thesis-bayes.csv"], _SCENARIO)
+    thesis = _by_method(["thesis.csv", "thesis-bayes.csv"], SCENARIO)
     designs = _by_method(["benchmark.csv"], ["family", "design"])
     grid, others = thesis["bayes"], designs["bayes"]
-    null = "normal + bernoulli == 0"
     rmse, benchmark_rmse = _ratio(thesis, "rmse").to_frame("ratio"), _ratio(designs, "rmse")
     figures = _strength_figures() | {  # each with its upper limit
         "That RMSE, on the benchmark": (_over_the_release(others, "benchmark"), 1.05),
@@ -71,7 +71,7 @@ def main():
         "Benchmark designs under 0.90": (len(_short(others, 0.90)), 0),
         "RMSE over the forest's, trial-like": (_geometric_mean(benchmark_rmse["trial"]), 0.6),
         "That RMSE, thesis with modifiers": (
-            _geometric_mean(rmse.query(f"not {null}")["ratio"]),
+            _geometric_mean(rmse.query(f"not {UNMODIFIED}")["ratio"]),
             0.5,
         ),
         "That RMSE, at most": (max(rmse["ratio"].max(), benchmark_rmse.max()), 1.1),
